@@ -1,0 +1,25 @@
+"""Array types, and arrays that grow."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Records = NDArray[Any]
+"""A structured array."""
+
+
+def with_room(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """The array itself if it is long enough, else a longer copy, padded with zeros.
+
+    The padding takes no memory until it is written.
+    """
+    if length <= len(array):
+        return array
+    longer = np.zeros(max(length, 2 * len(array)), array.dtype)
+    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # Records copy field by field otherwise.
+    return longer

@@ -1,0 +1,42 @@
+"""The decorators that compile a function with numba, and the only use of numba's private names."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.dispatcher import Dispatcher
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, keep the machine code on disk, and run without the GIL."""
+    return _compile(function)
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that neither creates nor returns arrays.
+
+    It skips reference counting, which otherwise costs more than the work in a small function that
+    takes many arrays.
+    """
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: F, **options: bool) -> F:
+    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    if isinstance(compiled, Dispatcher):  # NUMBA_DISABLE_JIT=1 leaves the plain function.
+        # numba watches only a kernel's own file, and would keep stale copies of kernels imported from others.
+        files = sorted(_source_files(function))
+        compiled._cache._cache_file._source_stamp = [Path(file).stat().st_mtime_ns for file in files]
+    return compiled  # type: ignore[no-any-return]
+
+
+def _source_files(function: Any) -> set[str]:
+    imported = {
+        value.py_func.__module__: value.py_func
+        for value in function.__globals__.values()
+        if isinstance(value, Dispatcher) and value.py_func.__module__ != function.__module__
+    }
+    return {function.__code__.co_filename}.union(*map(_source_files, imported.values()))

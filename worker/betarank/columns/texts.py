@@ -1,0 +1,108 @@
+"""A column of UTF-8 texts in one buffer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Bytes, Ints
+from betarank.columns.jit import kernel, lean_kernel
+
+ABSENT = -1
+"""The size of a text that was not given. It reads as an empty one."""
+
+_NEWLINE = 10
+
+
+class Texts(NamedTuple):
+    """Text `i` is `data[start[i] : start[i] + size[i]]`. Texts may share bytes and lie in any order.
+
+    >>> texts = Texts.of(["b", "", "é"])
+    >>> texts.take(np.array([2, 0])).strings(), texts.joined()
+    (['é', 'b'], b'b\\n\\n\\xc3\\xa9')
+    """
+
+    data: Bytes
+    start: Ints
+    size: Ints
+
+    @staticmethod
+    def of(strings: Sequence[str]) -> "Texts":
+        texts = Texts.split("\n".join(strings).encode())
+        if len(texts.size) == len(strings):
+            return texts
+        return Texts.of_bytes([string.encode() for string in strings])
+
+    @staticmethod
+    def of_bytes(values: Sequence[bytes]) -> "Texts":
+        size = np.fromiter(map(len, values), np.int64, len(values))
+        return Texts(np.frombuffer(bytearray().join(values), np.uint8), np.cumsum(size) - size, size)
+
+    @staticmethod
+    def absent(count: int) -> "Texts":
+        return Texts(np.zeros(0, np.uint8), np.zeros(count, np.int64), np.full(count, ABSENT))
+
+    @staticmethod
+    def split(lines: bytes) -> "Texts":
+        """The inverse of `joined`."""
+        data = np.frombuffer(bytearray(lines), np.uint8)  # numba would compile again for read-only data.
+        return Texts(data, *_lines(data))
+
+    def take(self, rows: Ints | slice) -> "Texts":
+        """The texts at these rows. They share this column's bytes."""
+        return Texts(self.data, self.start[rows], self.size[rows])
+
+    def joined(self) -> bytes:
+        """The texts with a newline between them. No id holds one."""
+        return _join(*self)[:-1].tobytes()
+
+    def at(self, row: int) -> bytes:
+        return self.data[self.start[row] :][: max(self.size[row], 0)].tobytes()
+
+    def strings(self) -> list[str]:
+        """The texts, which must hold no newline."""
+        return self.joined().decode().split("\n") if len(self.size) else []
+
+
+@lean_kernel
+def compare_texts(a: Texts, i: int, b: Texts, j: int) -> int:
+    """Negative, zero or positive as `a[i]` is before, equal to or after `b[j]` in code-point order."""
+    left, right = a.start[i], b.start[j]
+    for k in range(min(a.size[i], b.size[j])):
+        if a.data[left + k] != b.data[right + k]:
+            return -1 if a.data[left + k] < b.data[right + k] else 1
+    return int(a.size[i] - b.size[j])
+
+
+@lean_kernel
+def copy_text(texts: Texts, row: int, out: Bytes, at: int) -> int:
+    """Write a text to `out[at:]` and return where it ends."""
+    start = texts.start[row]
+    for k in range(texts.size[row]):
+        out[at] = texts.data[start + k]
+        at += 1
+    return at
+
+
+@kernel
+def _join(data: Bytes, start: Ints, size: Ints) -> Bytes:
+    texts, at = Texts(data, start, size), 0
+    out = np.empty(np.maximum(size, 0).sum() + len(size), np.uint8)
+    for row in range(len(size)):
+        at = copy_text(texts, row, out, at)
+        out[at] = _NEWLINE
+        at += 1
+    return out
+
+
+@kernel
+def _lines(data: Bytes) -> tuple[Ints, Ints]:
+    count = 1
+    for byte in data:
+        count += byte == _NEWLINE
+    start, line = np.zeros(count + 1, np.int64), 1
+    for at in range(len(data)):
+        start[line] = at + 1  # Kept only at a newline: this form has no branch to mispredict.
+        line += data[at] == _NEWLINE
+    start[count] = len(data) + 1
+    return start[:-1], start[1:] - start[:-1] - 1

@@ -1,0 +1,67 @@
+"""Events in columns: the form in which they are checked, routed and applied."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Flags, Ints
+from betarank.columns.texts import Texts
+
+
+class Kind(IntEnum):
+    VOTE = 0
+    COUNTS = 1
+    COMMENT = 2
+    THREAD = 3
+    ERASE = 4
+    SKIP = 5
+    """Rejected, or another partition's."""
+
+
+class Word(IntEnum):
+    """The values of `status` and `mode`. The numbers are part of the stored format."""
+
+    ABSENT = 0
+    VISIBLE = 1
+    HIDDEN = 2
+    DELETED = 3
+    CLOSED = 4
+    RETRACT = 5
+    ANONYMISE = 6
+
+
+UNSET = -(2**63)
+"""A number that was not given. Only a version can have this value, so versions have a flag."""
+
+TOP_LEVEL = -2
+"""The size of a `parent` that was given as null."""
+
+
+class Batch(NamedTuple):
+    """One row an event, one column a field. An event's kind says which columns count for it."""
+
+    kind: Ints
+    thread: Texts
+    comment: Texts
+    voter: Texts
+    parent: Texts
+    vote: Ints
+    previous: Ints
+    up: Ints
+    down: Ints
+    status: Ints
+    mode: Ints
+    pinned: Ints
+    version: Ints
+    versioned: Flags
+
+    @staticmethod
+    def blank(count: int) -> "Batch":
+        """Votes with every field absent. Fill it with `_replace`: all its columns but `kind` are shared."""
+        text, number = Texts.absent(count), np.full(count, UNSET)
+        word = np.zeros(count, np.int64)
+        return Batch(
+            word.copy(), text, text, text, text, number, number, number, number, word, word, number, number,
+            np.zeros(count, np.bool_),
+        )  # fmt: skip

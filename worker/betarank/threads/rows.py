@@ -1,0 +1,38 @@
+"""What a partition hands to SQL."""
+
+from typing import NamedTuple
+
+from betarank.columns.arrays import Floats, Ints
+from betarank.columns.texts import Texts
+
+REMOVED, LISTED, PINNED = 0, 1, 2
+"""A comment's tier. Hidden and deleted comments are `REMOVED`: they only hold a place for their replies."""
+
+
+class CommentRows(NamedTuple):
+    """Within a group, the published order is (tier, key, weight) descending, then the id's bytes."""
+
+    thread: Texts
+    comment: Texts
+    parent: Texts
+    """Empty at the top level."""
+    up: Ints
+    down: Ints
+    tier: Ints
+    key: Floats
+    weight: Ints
+
+
+class GroupRows(NamedTuple):
+    thread: Texts
+    parent: Texts
+    total: Ints
+    """Visible comments. It is 0 for a group that has just lost its last."""
+
+
+class Rows(NamedTuple):
+    """Delete the `cleared` threads, then insert or replace the comments and groups, each named once."""
+
+    cleared: Texts
+    comments: CommentRows
+    groups: GroupRows
