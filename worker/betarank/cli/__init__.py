@@ -1,0 +1,80 @@
+"""The `betarank` command. Each subcommand is the function of its name in the module of its name."""
+
+import importlib
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+from click.shell_completion import CompletionItem
+
+from betarank.cli.terminal import printable
+from betarank.errors import BadInput, Failure
+
+# Listed here so that `--help` and completion import none of them.
+COMMANDS = {
+    "demo": "Watch made-up votes being ranked, on a local Kafka.",
+    "rank": "Rank the comments in a file, with no Kafka.",
+    "evaluate": "Score each method on a log of votes.",
+    "run": "Run the worker.",
+    "send": "Send a file's events to the votes topic.",
+    "show": "Print a stored ranking.",
+    "verify": "Check that the state, the rankings topic and SQL agree.",
+    "erase": "Have the workers forget a voter.",
+    "broker": "Run a single-node Apache Kafka on loopback.",
+    "compare": "Give the chance that one tally beats another.",
+    "cycles": "Search for tallies that beat each other in a circle.",
+    "coin": "Work through the coin puzzle.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [
+            CompletionItem(name, help=job) for name, job in COMMANDS.items() if name.startswith(incomplete)
+        ]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()  # Here a closed pipe or a full disk can still be handled.
+        except click.ClickException as error:
+            error.message = printable(error.message)
+            raise
+        except BadInput as error:
+            _stop(error, 2)
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except (Failure, OSError) as error:
+            _stop(error, 1)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+
+
+def _stop(error: Exception, status: int) -> NoReturn:
+    click.echo(f"Error: {printable(str(error))}", err=True)
+    sys.exit(status)
+
+
+@click.group(
+    "betarank",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="betarank", message="%(package)s %(version)s")
+def main() -> None:
+    """Rank comments by their votes, in the exact pairwise Bayesian order."""

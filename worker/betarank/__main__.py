@@ -1,0 +1,6 @@
+"""`python -m betarank`."""
+
+from betarank.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="betarank")

@@ -1,0 +1,165 @@
+"""Settings from flags, `BETARANK_*` variables and a TOML file, in that order of precedence."""
+
+import difflib
+import functools
+import os
+import re
+import tomllib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from betarank.cli.logs import start_logging
+from betarank.errors import BadInput
+from betarank.settings import SETTINGS, SWITCH, Settings
+
+KAFKA = ("brokers", "prefix", *(name for name in SETTINGS if name.startswith(("tls", "sasl"))))
+DATABASE = ("database", "data", "prefix")
+LOGS = ("log_format", "log_level")
+
+_KEYS = [*SETTINGS, *(f"{name}_file" for name, setting in SETTINGS.items() if setting.metadata["secret"])]
+# The tests' variables, and those that Kubernetes sets for a service whose name starts with ours.
+_NOT_SETTINGS = re.compile(r"BETARANK_(TEST_.*|(.*_)?(SERVICE_HOST|SERVICE_PORT.*|PORT|PORT_[0-9]+_.*))")
+
+
+class _Given(NamedTuple):
+    where: str
+    text: str
+
+
+def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command `--config` and the flags of these settings, start its log, and pass it `settings`.
+
+    Settings that are not named keep their defaults.
+    """
+
+    def decorate(command: Callable[..., None], /) -> Callable[..., None]:
+        @functools.wraps(command)
+        def configured(config: Path | None, **arguments: Any) -> None:
+            flags = {key: arguments.pop(f"setting_{key}", None) for key in _KEYS}
+            settings = load(names, flags, os.environ, config)
+            start_logging(settings)
+            command(settings=settings, **arguments)
+
+        # Click lists options in the reverse of this order; the command's own come first.
+        options = [option for name in SETTINGS if name in names for option in _options(name)]
+        own = getattr(command, "__click_params__", [])
+        configured.__click_params__ = [_config_option(), *reversed(options), *own]  # type: ignore[attr-defined]
+        return configured
+
+    return decorate
+
+
+def load(
+    names: Collection[str], flags: Mapping[str, Any], variables: Mapping[str, str], config: Path | None
+) -> Settings:
+    from_flags = {key: _Given(flag(key), as_text(value)) for key, value in flags.items() if value is not None}
+    values = {}
+    for source in (_from_toml(config) if config else {}, _from_variables(variables), from_flags):
+        for name in names:
+            if given := _pick(name, source):
+                values[name] = given
+    return Settings(**{name: _parse(name, given) for name, given in values.items()})
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def variable(key: str) -> str:
+    return "BETARANK_" + key.upper()
+
+
+def as_text(value: object) -> str:
+    """A value as it would be typed after its flag."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _suggestion(word: str, known: Collection[str], spell: Callable[[str], str] = str) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {spell(close[0])}?" if close else ""
+
+
+def _config_option() -> click.Option:
+    return click.Option(
+        ["--config"],
+        type=click.Path(dir_okay=False, path_type=Path),
+        envvar=variable("config"),
+        help="A TOML file of settings. Each setting is also a BETARANK_<NAME> variable.",
+    )
+
+
+def _options(name: str) -> Iterator[click.Option]:
+    default, about = SETTINGS[name].default, SETTINGS[name].metadata
+    form, meaning = about["form"], about["meaning"]
+    if form is SWITCH:
+        yield click.Option(
+            [f"{flag(name)}/{flag('no_' + name)}", f"setting_{name}"], default=None, help=meaning
+        )
+    elif about["flag"]:
+        yield click.Option(
+            [flag(name), f"setting_{name}"],
+            metavar=form.placeholder,
+            help=meaning if default in (None, "") else f"{meaning}  [default: {as_text(default)}]",
+            type=click.Path() if form.placeholder in ("FILE", "DIR") else str,
+            shell_complete=(lambda _, __, start: [word for word in form.words if word.startswith(start)])
+            if form.words
+            else None,
+        )
+    if about["secret"]:
+        meaning = f"A file that holds the value of {variable(name)}."
+        yield click.Option(
+            [flag(f"{name}_file"), f"setting_{name}_file"], type=click.Path(), metavar="FILE", help=meaning
+        )
+
+
+def _from_variables(variables: Mapping[str, str]) -> dict[str, _Given]:
+    keys = {variable(key): key for key in [*_KEYS, "config"]}
+    for name in variables:
+        if name.startswith("BETARANK_") and name not in keys and not _NOT_SETTINGS.fullmatch(name):
+            hint = _suggestion(name.removeprefix("BETARANK_").lower(), keys.values(), variable)
+            raise BadInput(f"the variable {name} is no setting.{hint}")
+    return {key: _Given(name, variables[name]) for name, key in keys.items() if variables.get(name)}
+
+
+def _from_toml(path: Path) -> dict[str, _Given]:
+    try:
+        table = tomllib.loads(_read(path, "--config"))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not TOML: {error}") from None
+    for key, value in table.items():
+        if isinstance(value, dict):
+            raise BadInput(f"{path}: settings stand at the top level, not under [{key}]")
+        if key not in _KEYS:
+            raise BadInput(f"{path}: {key} is no setting.{_suggestion(key.lower(), _KEYS)}")
+    return {key: _Given(f"{key} in {path}", as_text(value)) for key, value in table.items()}
+
+
+def _pick(name: str, source: Mapping[str, _Given]) -> _Given | None:
+    direct, file = source.get(name), source.get(f"{name}_file")
+    if direct and file:
+        raise BadInput(f"give {direct.where} or {file.where}, not both")
+    if file:
+        return _Given(f"the text in {file.text}", _read(Path(file.text), file.where).rstrip("\r\n"))
+    return direct
+
+
+def _read(path: Path, where: str) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "Not UTF-8"
+        raise BadInput(f"can't read the file that {where} names: {cause}") from None
+
+
+def _parse(name: str, given: _Given) -> Any:
+    about = SETTINGS[name].metadata
+    try:
+        return about["form"].parse(given.text)
+    except ValueError:
+        found = "" if about["secret"] else f", not {given.text!r}"
+        raise BadInput(f"{given.where} must be {about['form'].expected}{found}") from None

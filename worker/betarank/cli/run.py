@@ -1,0 +1,19 @@
+"""`betarank run`."""
+
+import click
+
+from betarank.cli.options import with_settings
+from betarank.settings import SETTINGS, Settings
+
+
+@click.command()
+@with_settings(*SETTINGS)
+def run(settings: Settings) -> None:
+    """Run the worker until SIGTERM or Ctrl-C. It creates the topics and tables that are missing."""
+    from betarank.store.database import Database
+    from betarank.stream import worker
+    from betarank.stream.status import Status
+    from betarank.web.routes import routes
+
+    status, database = Status(), Database(settings.database_url)
+    worker.run(settings, database, status, routes(database, status, settings))
