@@ -1,0 +1,1 @@
+"""The rankings in SQL: tables, writer, queries and migrations. The only user of SQLAlchemy."""

@@ -1,0 +1,1 @@
+"""HTTP: the read API, the live page, health checks and metrics."""

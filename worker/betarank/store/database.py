@@ -1,0 +1,159 @@
+"""The worker's side of SQL: a copy of the rankings, written a checkpoint at a time."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection, Table, select, text
+
+from betarank.columns.arrays import Ints
+from betarank.columns.texts import Texts
+from betarank.errors import Failure
+from betarank.store import schema, sqlite
+from betarank.store.engines import Unavailable, dialect, make_engine, parse_url, transaction, whole_table_time
+from betarank.store.tables import comments, groups, marks, sort_keys
+from betarank.threads.rows import Rows
+
+if TYPE_CHECKING:
+    from betarank.order.methods import Method
+
+__all__ = ["Database", "Mark", "MarkMoved", "Unavailable"]
+
+# Rows in one statement: enough to hide its fixed cost, and at most 16 MB of ids.
+STATEMENT_ROWS_MAX = 20_000
+# Partitions that write to PostgreSQL at once. More would only contend, and use up its connections.
+_CONNECTIONS = 4
+
+# libpq gives no code for a refused connection, only words.
+_WAYS_OUT = {
+    r"password|pg_hba\.conf|role .* does not exist": "Check the user and password in --database.",
+    r"database .* does not exist": "Create the database, or check its name in --database.",
+    r"permission denied|no schema has been selected": "Grant this user CREATE on a schema of the database.",
+    r"invalid .*(option|value)": "Check the options in --database.",
+    r"not a database|malformed": "Move the file away: the worker fills a new one from Kafka.",
+    r"unable to open|readonly database": "Check the file's folder and permissions.",
+    r"other objects depend": "A betarank table is missing. Drop the rest, and the worker fills new ones.",
+}
+
+
+class Mark(NamedTuple):
+    """Which state of a partition the tables hold."""
+
+    identity: str
+    checkpoint: int
+
+
+class MarkMoved(Exception):
+    """The stored mark is not the one that the write started from, so nothing was written: read it again."""
+
+
+class Database:
+    """Safe for many threads, with one call at a time for each partition. A call may raise `Unavailable`."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._engine = make_engine(parse_url(url), _CONNECTIONS, writes=True)
+        self._lock: sqlite3.Connection | None = None
+        self._has_opened = False
+
+    def claim(self) -> None:
+        """On SQLite, become the only worker until `close`."""
+        if self._engine.name == "sqlite":
+            self._lock = sqlite.claim(self._engine.url)
+
+    def open(self, prefix: str) -> None:
+        """Create or migrate the tables.
+
+        Wrong settings are a `Failure` only until they have worked once. After that the cause is more
+        likely a restore in progress, which must not stop the votes.
+        """
+        try:
+            with transaction(self._engine) as connection:
+                schema.prepare(connection, prefix)
+        except Unavailable as error:
+            for sign, way_out in _WAYS_OUT.items():
+                if not self._has_opened and re.search(sign, str(error.__cause__)):
+                    raise Failure(f"cannot use {error}. {way_out}") from None
+            raise
+        self._has_opened = True
+
+    def mark(self, partition: int) -> Mark | None:
+        with transaction(self._engine) as connection:
+            return read_mark(connection, partition)
+
+    def write(self, partition: int, since: Mark | None, to: Mark, method: "Method", rows: Rows) -> None:
+        """Apply the rows and move the mark, or do neither. With no `since`, they replace the partition's."""
+        changed = rows.comments._asdict()
+        changed["sort_key"] = sort_keys(changed.pop("key"))
+        with transaction(self._engine) as connection:
+            _move_mark(connection, partition, since, to, method)  # First: its lock keeps other writers out.
+            for table in (comments, groups):
+                if since is None:
+                    with whole_table_time(connection):
+                        connection.execute(table.delete().where(table.c.partition == partition))
+                else:
+                    for query, parameters in _chunks(connection, {"thread": rows.cleared}):
+                        connection.execute(text(f"DELETE FROM {table} WHERE thread IN ({query})"), parameters)
+            _upsert(connection, comments, partition, changed)
+            _upsert(connection, groups, partition, rows.groups._asdict())
+
+    def close(self) -> None:
+        self._engine.dispose()
+        if self._lock:
+            self._lock.close()
+
+
+def read_mark(connection: Connection, partition: int) -> Mark | None:
+    query = select(marks.c.identity, marks.c.checkpoint).where(marks.c.partition == partition)
+    row = connection.execute(query).first()
+    return Mark(*row) if row else None
+
+
+_FIRST_MARK = text(f"""
+    INSERT INTO {marks} (partition, identity, checkpoint, method, prior_up, prior_down)
+    VALUES (:partition, :identity, :checkpoint, :method, :prior_up, :prior_down) ON CONFLICT DO NOTHING""")
+_NEXT_MARK = text(f"""
+    UPDATE {marks} SET identity = :identity, checkpoint = :checkpoint,
+                       method = :method, prior_up = :prior_up, prior_down = :prior_down
+    WHERE partition = :partition AND identity = :since_identity AND checkpoint = :since_checkpoint""")
+
+
+def _move_mark(
+    connection: Connection, partition: int, since: Mark | None, to: Mark, method: "Method"
+) -> None:
+    values = {
+        "partition": int(partition),
+        "identity": to.identity,
+        "checkpoint": int(to.checkpoint),
+        "method": method.name,
+        "prior_up": int(method.prior[0]),
+        "prior_down": int(method.prior[1]),
+    }
+    if since is not None:
+        values |= {"since_identity": since.identity, "since_checkpoint": int(since.checkpoint)}
+    if not connection.execute(_FIRST_MARK if since is None else _NEXT_MARK, values).rowcount:
+        raise MarkMoved(f"the mark of partition {partition} is no longer {since}")
+
+
+def _upsert(connection: Connection, table: Table, partition: int, columns: dict[str, Any]) -> None:
+    keys = table.primary_key.columns.keys()
+    columns = columns | {"partition": np.full(len(columns["thread"].size), partition)}
+    updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in keys)
+    for query, parameters in _chunks(connection, columns):
+        insert = f"INSERT INTO {table} ({', '.join(columns)}) {query}"
+        connection.execute(
+            text(f"{insert} ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {updates}"), parameters
+        )
+
+
+def _chunks(connection: Connection, columns: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Queries, with their parameters, that together return these rows."""
+    for start in range(0, len(columns["thread"].size), STATEMENT_ROWS_MAX):
+        part = slice(start, start + STATEMENT_ROWS_MAX)
+        chunk: dict[str, Texts | Ints] = {
+            name: column.take(part) if isinstance(column, Texts) else column[part]
+            for name, column in columns.items()
+        }
+        yield dialect(connection.engine.url).select_columns(chunk)

@@ -1,0 +1,72 @@
+"""From a URL to transactions, on SQLite or PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from types import ModuleType
+
+from sqlalchemy import URL, Connection, Engine, exc, make_url
+
+from betarank.errors import BadInput
+
+# Seconds to wait for a connection that another thread is using.
+_TURN_SECONDS = 30
+
+_EXAMPLES = "such as sqlite:///rankings.sqlite or postgresql://user@host/name"
+
+
+class Unavailable(Exception):
+    """SQL failed in a way that may pass: wait, open the database again and retry."""
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise BadInput(f"the database must be a URL, {_EXAMPLES}") from None
+    if "@" in (url.host or ""):  # The rest of a password, which messages would show as the host.
+        raise BadInput("write an @ in the database URL's user or password as %40")
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername != "sqlite":
+        raise BadInput(f"the database must be SQLite or PostgreSQL, {_EXAMPLES}, not {url.drivername}")
+    if url.host or url.query or url.database in (None, "", ":memory:"):
+        raise BadInput("an SQLite URL names a file and no more: sqlite:///relative or sqlite:////absolute")
+    return url
+
+
+def describe(url: URL) -> str:
+    """The URL for a message. Its query may hold secrets too."""
+    return url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
+
+
+def dialect(url: URL) -> ModuleType:
+    """The module with this database's `make_engine`, `select_columns` and `whole_table_time`."""
+    return import_module(f"betarank.store.{url.get_backend_name()}")  # SQLite has no use for psycopg.
+
+
+def make_engine(url: URL, connections: int, *, writes: bool) -> Engine:
+    """A pool that connects on first use. A reader's transaction sees one snapshot."""
+    engine: Engine = dialect(url).make_engine(
+        url, writes, pool_size=connections, max_overflow=0, pool_timeout=_TURN_SECONDS, pool_use_lifo=True
+    )
+    return engine
+
+
+def whole_table_time(connection: Connection) -> AbstractContextManager[None]:
+    """Within it, a statement may take as long as a pass over a huge table does."""
+    lifted: AbstractContextManager[None] = dialect(connection.engine.url).whole_table_time(connection)
+    return lifted
+
+
+@contextmanager
+def transaction(engine: Engine) -> Iterator[Connection]:
+    """Commit on leaving. Every fault of the database becomes `Unavailable`, caused by the driver's error."""
+    try:
+        with engine.begin() as connection:
+            yield connection
+    except exc.DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise Unavailable(f"{describe(engine.url)}: {cause}") from error.orig
+    except exc.TimeoutError:
+        raise Unavailable(f"{describe(engine.url)}: no connection came free in {_TURN_SECONDS} s") from None

@@ -1,0 +1,24 @@
+"""Why a worker should be restarted, or kept out of service."""
+
+from betarank.stream.status import Status
+
+# Seconds without a move of the loop. Compiling the kernels on a cold start takes a good part of this.
+STALL_SECONDS = 60
+# Seconds of failing SQL: longer than a deadlock or a fail-over, which the writer rides out.
+SQL_FAULT_SECONDS = 10
+
+
+def not_live(status: Status, now: float) -> list[str]:
+    stalled = now - status.beat
+    return [f"the worker's loop has not moved for {stalled:.0f} s"] if stalled > STALL_SECONDS else []
+
+
+def not_ready(status: Status, now: float) -> list[str]:
+    reasons = [] if status.assigned else ["the worker has not joined its group"]
+    for number, partition in sorted(status.partitions.items()):
+        if partition.role == "recovering":
+            reasons.append(f"partition {number} is recovering")
+        since = partition.sql_failing_since
+        if since is not None and now - since >= SQL_FAULT_SECONDS:
+            reasons.append(f"SQL has failed for {now - since:.0f} s on partition {number}")
+    return reasons
