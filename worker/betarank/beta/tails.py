@@ -1,0 +1,50 @@
+"""P(A beats B) for whole numbers, as the two tails of a hypergeometric distribution (Fisher's exact test).
+
+Measured from the cut between them, the tails stand in the ratio
+
+    (u1 + 1) (d2 + 1) tail(u1, d1, u2, d2)  :  (u2 + 1) (d1 + 1) tail(u2, d2, u1, d1)
+
+where `tail` is the series 3F2(-u1, -d2, 1; u2 + 2, d1 + 2; 1). No factorial is needed.
+"""
+
+from fractions import Fraction
+from math import comb
+
+from betarank.columns.jit import lean_kernel
+
+ROUNDOFF = 2.0**-53
+
+# Terms in an exact sum. The cost grows with their square, and is a few seconds at worst here.
+EXACT_TERMS_MAX = 20_000
+
+
+@lean_kernel
+def weight(u1: int, d1: int, u2: int, d2: int) -> tuple[float, float]:
+    """A's side of the ratio above, and a bound on its relative error. Takes O(sqrt(votes)) steps."""
+    term = total = 1.0
+    a, b, c, e, steps = float(u1), d1 + 2.0, u2 + 2.0, float(d2), 0
+    while term > total * 2.0**-64:
+        term *= (a * e) / (b * c)
+        total += term
+        a, b, c, e, steps = a - 1, b + 1, c + 1, e - 1, steps + 1
+    # A step rounds five times. The ratios fall, so what is left out is less than one more rounding a step.
+    return (u1 + 1.0) * (d2 + 1.0) * total, (6 * steps + 4) * ROUNDOFF
+
+
+def exact_terms(u1: int, d1: int, u2: int, d2: int) -> int:
+    """The size of `exact_chance`'s job: never more than either tally's votes."""
+    return min(u1, d2) + min(d1, u2)
+
+
+def exact_chance(u1: int, d1: int, u2: int, d2: int) -> Fraction:
+    """
+    >>> exact_chance(24, 3, 4, 0)
+    Fraction(1365, 2728)
+    """
+    # Neither swap changes the chance, and they make the binomial coefficients as small as can be.
+    (u1, d2), (d1, u2) = sorted((u1, d2)), sorted((d1, u2))
+    term = total = comb(u1 + u2 + 1, u1) * comb(d1 + d2 + 1, d1 + 1)
+    for step in range(u1):
+        term = term * ((u1 - step) * (d2 - step)) // ((u2 + 2 + step) * (d1 + 2 + step))
+        total += term
+    return Fraction(total, comb(u1 + d1 + u2 + d2 + 2, u1 + d1 + 1))

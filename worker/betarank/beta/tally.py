@@ -1,0 +1,87 @@
+"""What a tally and a prior may be, and the checks that every public function shares."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.errors import BadInput
+
+Tally = tuple[int, int]
+"""(up, down)."""
+
+UNIFORM = (1, 1)
+"""The default prior, Beta(1, 1). A prior (a, b) is worth a - 1 upvotes and b - 1 downvotes."""
+
+# Votes, in a count or a prior. Floats hold such counts exactly and still tell neighbours' medians apart.
+COUNT_MAX = 10**12
+
+
+def checked_tally(tally: Any) -> Tally:
+    """The tally as two ints.
+
+    >>> checked_tally([24.0, 3])
+    (24, 3)
+    """
+    up, down = _pair(tally, "a tally is a pair (up, down)")
+    if type(up) is int and type(down) is int and 0 <= up <= COUNT_MAX and 0 <= down <= COUNT_MAX:
+        return up, down
+    return checked_count(up), checked_count(down)
+
+
+def checked_count(count: Any) -> int:
+    if not (_is_number(count) and 0 <= count <= COUNT_MAX and count % 1 == 0):
+        raise BadInput(f"a count is a whole number from 0 to {COUNT_MAX:,}, not {count!r}")
+    return int(count)
+
+
+def checked_counts(counts: Any) -> Ints:
+    """An array of counts, of any shape, as int64."""
+    array = np.asarray(counts)
+    if array.dtype.kind not in "iuf":
+        return np.array([checked_count(count) for count in array.ravel().tolist()], np.int64).reshape(
+            array.shape
+        )
+    good = (array >= 0) & (array <= np.int64(COUNT_MAX))
+    if array.dtype.kind == "f":
+        good &= array == np.floor(array)
+    if not good.all():
+        checked_count(array[~good][0].item())
+    return array.astype(np.int64, copy=False)
+
+
+def checked_prior(prior: Any) -> tuple[Any, Any]:
+    """Any two positive numbers: ints where they are whole, else as they came."""
+    a, b = _pair(prior, "a prior is a pair (a, b)")
+    if not all(_is_number(value) and 0 < value <= COUNT_MAX for value in (a, b)):
+        raise BadInput(f"a prior is two numbers above 0 and at most {COUNT_MAX:,}, not {prior!r}")
+    return (a if a % 1 else math.floor(a)), (b if b % 1 else math.floor(b))
+
+
+def prior_votes(prior: Any) -> Tally:
+    """The votes that a whole-number prior adds to every tally.
+
+    >>> prior_votes((3, 2))
+    (2, 1)
+    """
+    if prior is UNIFORM:
+        return 0, 0
+    a, b = checked_prior(prior)
+    if a % 1 or b % 1:
+        raise BadInput(f"ranking takes a prior of whole numbers, such as 3,2, not {a},{b}")
+    return a - 1, b - 1
+
+
+def _pair(value: Any, rule: str) -> tuple[Any, Any]:
+    try:
+        if len(value) == 2 and not isinstance(value, bytes):
+            return value[0], value[1]
+    except (TypeError, KeyError):
+        pass
+    raise BadInput(f"{rule}, not {value!r}")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

@@ -1,0 +1,93 @@
+"""Does A beat B? Each test is slower than the one before, and sees only what that one left open."""
+
+from functools import lru_cache
+
+from betarank.beta.median import median_odds, reach
+from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weight
+from betarank.beta.tally import UNIFORM, Tally, checked_tally, prior_votes
+from betarank.columns.jit import lean_kernel
+
+UNSURE = 2
+
+# Where both tallies have more votes than this, what floats can't settle is a tie: a worker must not hang.
+EXACT_VOTES_MAX = 1_000_000
+
+# Terms up to which exact integers are quicker than a first try in mpmath.
+_FEW_TERMS = 100
+_PRECISE_BITS = 256
+
+
+def compare(a: Tally, b: Tally, prior: Tally = UNIFORM) -> int:
+    """1 if tally `a` beats tally `b`, -1 if `b` beats `a`, and 0 for a tie.
+
+    The answer is exact, except that two tallies of over a million votes each tie when floats can't tell
+    them apart. The prior's two numbers must be whole.
+
+    >>> compare((24, 3), (4, 0)), compare((5, 0), (13, 1))
+    (1, 0)
+    >>> compare((1, 0), (70, 30)), compare((1, 0), (70, 30), prior=(3, 3))
+    (1, -1)
+    """
+    (u1, d1), (u2, d2), (up, down) = checked_tally(a), checked_tally(b), prior_votes(prior)
+    counts = u1 + up, d1 + down, u2 + up, d2 + down
+    verdict = quick_verdict(*counts)
+    return exact_verdict(*counts) if verdict == UNSURE else verdict
+
+
+@lean_kernel
+def quick_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
+    """1, 0 or -1 as for `compare`, or UNSURE. Takes at most some thousands of steps at any size."""
+    lean1, lean2 = _sign(u1 - d1), _sign(u2 - d2)
+    if lean1 != lean2 or lean1 == 0:
+        return _sign(lean1 - lean2)
+    more_up, more_down = _sign(u1 - u2), _sign(d1 - d2)
+    if more_up != more_down or more_up == 0:
+        return _sign(more_up - more_down)
+    # A hypergeometric's median is next to its mean. Rounding keeps order, so floats can do for huge integers.
+    if float(u1) * d2 > (u2 + 1.0) * (d1 + 1.0):
+        return 1
+    if float(u2) * d1 > (u1 + 1.0) * (d2 + 1.0):
+        return -1
+    if min(u1, d1, u2, d2) > EXACT_VOTES_MAX:
+        # The sums would be long, and no sharper than the medians are by now.
+        first, second = median_odds(u1, d1), median_odds(u2, d2)
+        doubt = (reach(u1, d1) + reach(u2, d2)) / 2 * min(first, second)
+    else:
+        (first, error1), (second, error2) = weight(u1, d1, u2, d2), weight(u2, d2, u1, d1)
+        doubt = first * error1 + second * error2
+    if abs(first - second) > doubt:
+        return 1 if first > second else -1
+    return 0 if min(u1 + d1, u2 + d2) > EXACT_VOTES_MAX else UNSURE
+
+
+@lru_cache(maxsize=65_536)
+def exact_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
+    """The verdict on a pair that `quick_verdict` left UNSURE.
+
+    A pair too large for exact integers ties if its chances agree to 70 digits. None is known.
+    """
+    u1, d1, u2, d2 = int(u1), int(d1), int(u2), int(d2)  # numpy's integers would overflow.
+    terms = exact_terms(u1, d1, u2, d2)
+    verdict = _precise_verdict(u1, d1, u2, d2) if terms > _FEW_TERMS else 0
+    if verdict or terms > EXACT_TERMS_MAX:
+        return verdict
+    lead = 2 * exact_chance(u1, d1, u2, d2) - 1
+    return (lead > 0) - (lead < 0)
+
+
+def _precise_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
+    import mpmath  # Slow to load, and most processes never come here.
+
+    context = mpmath.MPContext()  # The global one's precision is shared with other threads.
+    context.prec = _PRECISE_BITS
+    first, second = (
+        (a + 1) * (e + 1) * context.hyper([-a, -e, 1], [b + 2, c + 2], 1, maxterms=min(a, e) + 2)
+        for a, b, c, e in ((u1, d1, u2, d2), (u2, d2, u1, d1))
+    )
+    doubt = context.ldexp(first, 16 - _PRECISE_BITS)
+    return int(first - second > doubt) - int(second - first > doubt)
+
+
+@lean_kernel
+def _sign(number: int) -> int:
+    return 1 if number > 0 else -1 if number < 0 else 0
