@@ -1,0 +1,18 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.integration.site")
+
+from tests.integration.site import Site  # noqa: E402
+
+
+@pytest.fixture
+def site(brokers, prefix, database, tmp_path):
+    """A site on PostgreSQL, with no worker yet."""
+    with Site(brokers, prefix, tmp_path, database) as site:
+        yield site
+
+
+@pytest.fixture
+def sqlite_site(brokers, prefix, tmp_path):
+    with Site(brokers, prefix, tmp_path) as site:
+        yield site

@@ -1,0 +1,141 @@
+"""Real servers for tests and benchmarks, on loopback and in temporary folders."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psycopg
+from confluent_kafka.admin import AdminClient
+
+from betarank.local.child import LOOPBACK, Child, free_port
+from betarank.local.kafka import Broker, Quorum
+from betarank.local.programs import conda_package
+
+# Kafka's own default, which the worker has to withstand.
+AUTO_CREATE = {"auto.create.topics.enable": "true"}
+# Compacts a topic within a second or two of a later write, and soon drops tombstones and markers.
+FAST_COMPACTION = {
+    "log.roll.ms": 500,
+    "log.cleaner.backoff.ms": 200,
+    "log.cleaner.min.cleanable.ratio": 0.001,
+    "log.cleaner.delete.retention.ms": 1000,
+}
+# The first version whose initdb takes an ICU locale.
+POSTGRES_VERSION_MIN = 15
+
+
+@contextmanager
+def kafka_cluster(size=1, properties=None):
+    """The running nodes of a new cluster."""
+    quorum = Quorum(tuple(free_port() for _ in range(size)))
+    properties = AUTO_CREATE | (properties or {})
+    with tempfile.TemporaryDirectory(prefix="betarank-kafka-") as folder, ExitStack() as running:
+        nodes = [Broker(0, Path(folder, str(n)), properties, quorum=quorum, node=n) for n in range(size)]
+        for node in nodes:
+            running.callback(node.kill)
+            node.launch()
+        for node in nodes:
+            node.wait_until_ready()
+        yield nodes
+
+
+class Postgres:
+    """A new PostgreSQL server, as a context manager. `url` names no database.
+
+    Its collation is ICU's en-US, where "a" < "B", so an order that leans on the database's shows up.
+    """
+
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"postgresql://postgres@{LOOPBACK}:{self.port}"
+
+    def __enter__(self):
+        with ExitStack() as held:
+            self.folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="betarank-postgres-")))
+            self._programs = _postgres_programs()
+            self._process_options = {"cwd": self.folder}
+            if os.geteuid() == 0:
+                self._drop_root()
+            locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
+            initdb = [self._programs / "initdb", "-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"]
+            subprocess.run([*initdb, *locale], check=True, stdout=subprocess.DEVNULL, **self._process_options)
+            self.start()
+            held.callback(self.kill)
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        self._held.close()
+
+    def start(self):
+        options = ["-D", "data", "-h", LOOPBACK, "-p", str(self.port), "-k", "", "-N", "200"]
+        command = [self._programs / "postgres", *options]
+        self._child = Child(command, self.folder / "postgres.log", **self._process_options)
+        while "ready to accept connections" not in self._child.output():
+            if self._child.poll() is not None:
+                raise RuntimeError(f"PostgreSQL did not start:\n{self._child.output()}")
+            time.sleep(0.02)
+
+    def stop(self):
+        self._child.end(signal.SIGINT)
+
+    def kill(self):
+        """End with no shutdown checkpoint, so that the next start recovers as from a crash."""
+        self._child.end(signal.SIGQUIT)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def _drop_root(self):
+        """PostgreSQL refuses to run as root, and nobody else can enter root's cache folder."""
+        nobody = pwd.getpwnam("nobody")
+        os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        self._process_options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        if not all(folder.stat().st_mode & 0o001 for folder in self._programs.parents):
+            self._programs = shutil.copytree(self._programs.parent, self.folder / "postgresql", True) / "bin"
+
+
+def _postgres_programs():
+    """The folder of the machine's server if it is new enough, else of conda-forge's."""
+    for found in filter(None, [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]):
+        said = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout
+        if int(said.split()[2][:2].rstrip(".")) >= POSTGRES_VERSION_MIN:
+            return Path(found).resolve().parent
+    return conda_package("postgresql", "17")
+
+
+@contextmanager
+def fresh_database(postgres):
+    """The URL of a new database on that server, dropped afterwards."""
+    name = f"betarank_{uuid.uuid4().hex[:12]}"
+
+    def execute(statement):
+        with psycopg.connect(f"{postgres}/postgres", autocommit=True) as server:
+            server.execute(statement)
+
+    execute(f"create database {name}")
+    try:
+        yield f"{postgres}/{name}"
+    finally:
+        execute(f"drop database if exists {name} with (force)")
+
+
+@contextmanager
+def fresh_prefix(brokers):
+    """A new prefix. Every topic whose name starts with it is deleted afterwards."""
+    prefix = f"test{uuid.uuid4().hex[:12]}"
+    try:
+        yield prefix
+    finally:
+        admin = AdminClient({"bootstrap.servers": brokers, "log_level": 2})
+        if topics := [name for name in admin.list_topics(timeout=30).topics if name.startswith(prefix)]:
+            for deleted in admin.delete_topics(topics).values():
+                deleted.result()

@@ -1,0 +1,55 @@
+"""A child process that cannot outlive this one."""
+
+import socket
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+LOOPBACK = "127.0.0.1"
+# A subshell waits for the end of a pipe that only this process holds open, then kills the child's
+# process group. So the child also goes when we get a SIGKILL, which no handler could pass on.
+_TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+
+
+class Child(subprocess.Popen[bytes]):
+    """Appends its output to `log`. It has its own session, so a Ctrl-C reaches only the parent."""
+
+    def __init__(self, command: Sequence[str | Path], log: Path, **options: Any) -> None:
+        self.log = log
+        with log.open("ab") as output:
+            self._log_start = output.tell()
+            super().__init__(
+                ["sh", "-c", _TETHER, "sh", *command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                **options,
+            )
+
+    def output(self) -> str:
+        """What it has written so far."""
+        with self.log.open("rb") as output:
+            output.seek(self._log_start)
+            return output.read().decode(errors="replace")
+
+    def end(self, signal: int, patience_s: float = 30) -> int:
+        """Send a signal, kill the child if it outlasts our patience, and return its exit status."""
+        try:
+            self.send_signal(signal)
+            self.wait(patience_s)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            self.kill()
+            assert self.stdin
+            self.stdin.close()
+        return self.wait()
+
+
+def free_port(wanted: int = 0) -> int:
+    """The wanted loopback port, or for 0 any, if nothing listens there. Else raises OSError."""
+    with socket.create_server((LOOPBACK, wanted)) as probe:
+        port: int = probe.getsockname()[1]
+    return port

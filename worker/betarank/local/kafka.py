@@ -1,0 +1,169 @@
+"""A real Apache Kafka node in KRaft mode, on loopback."""
+
+import fcntl
+import os
+import secrets
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from betarank.errors import Failure
+from betarank.local.child import LOOPBACK, Child, free_port
+from betarank.local.programs import java, kafka_jars
+
+# A node is ready in seconds; this allows for a busy machine and a log to recover.
+START_S_MAX = 180
+JAVA_OPTIONS = (
+    "-Xmx1g",
+    "-XX:+UseSerialGC",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd HH:mm:ss.SSS",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",  # It says when the node is ready.
+)
+
+
+@dataclass(frozen=True)
+class Quorum:
+    """What the nodes of one cluster share. Node n's controller listens on `ports[n]`."""
+
+    ports: tuple[int, ...] = field(default_factory=lambda: (free_port(),))
+    cluster_id: str = field(default_factory=lambda: secrets.token_hex(11)[:21] + "A")  # 16 bytes in base64
+
+
+class Broker:
+    """One node, with its topics and its log under `data`. As a context manager it starts and stops.
+
+    Port 0 means any free port. `properties` add to or replace the server's settings, and `listeners`
+    maps further security protocols, such as SASL_SSL, to their ports. The nodes of a larger cluster
+    share a `quorum`; launch them all before waiting for any.
+    """
+
+    def __init__(
+        self,
+        port: int,
+        data: Path,
+        properties: Mapping[str, object] | None = None,
+        *,
+        listeners: Mapping[str, int] | None = None,
+        quorum: Quorum | None = None,
+        node: int = 0,
+    ) -> None:
+        self.port = port or free_port()
+        self.address = f"{LOOPBACK}:{self.port}"
+        self.data = data.resolve()
+        self.log = self.data / "kafka.log"
+        self._quorum = quorum or Quorum()
+        self._listeners = {"PLAINTEXT": self.port, **(listeners or {})}
+        self._properties = {**self._defaults(node), **(properties or {})}
+        self._held = ExitStack()
+        self._child: Child | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        """Start, or start again on the same data, and return when clients can connect."""
+        try:
+            self.launch()
+            self.wait_until_ready()
+        except BaseException:
+            self.kill()
+            raise
+
+    def launch(self) -> None:
+        self._claim_folder()
+        for port in self._listeners.values():
+            try:
+                free_port(port)
+            except OSError as error:
+                raise Failure(
+                    f"Kafka cannot listen on {LOOPBACK}:{port}: {os.strerror(error.errno or 0)}."
+                ) from None
+        settings = self.data / "server.properties"
+        settings.write_text("".join(f"{name}={value}\n" for name, value in self._properties.items()))
+        jvm = [str(java()), *JAVA_OPTIONS, "-cp", os.pathsep.join(map(str, kafka_jars()))]
+        if not (self.data / "topics" / "meta.properties").exists():
+            tool = ["kafka.tools.StorageTool", "format", "-t", self._quorum.cluster_id, "-c", settings.name]
+            self._child = Child([*jvm, "-XX:TieredStopAtLevel=1", *tool], self.log, cwd=self.data)
+            if self._child.wait():
+                raise self._failure("could not format its folder")
+            self._child.end(signal.SIGKILL)
+        self._child = Child([*jvm, "kafka.Kafka", settings.name], self.log, cwd=self.data)
+
+    def wait_until_ready(self) -> None:
+        assert self._child
+        deadline = time.monotonic() + START_S_MAX
+        while "Kafka Server started" not in self._child.output():
+            if self._child.poll() is not None or time.monotonic() > deadline:
+                raise self._failure("did not start")
+            time.sleep(0.05)
+
+    def watch(self) -> None:
+        """Block while the node runs. It never ends by choice, so this raises when it does."""
+        assert self._child
+        raise self._failure(f"stopped with status {self._child.wait()}")
+
+    def stop(self) -> None:
+        self._end(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._end(signal.SIGKILL)
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def _end(self, how: signal.Signals) -> None:
+        with self._held:
+            if self._child:
+                self._child.end(how)
+
+    def _claim_folder(self) -> None:
+        try:
+            self.data.mkdir(parents=True, exist_ok=True)
+            lock = self._held.enter_context((self.data / "broker.lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(f"Another broker is using {self.data}. Stop it, or name another folder.") from None
+        except OSError as error:
+            raise Failure(f"Kafka cannot keep its data in {self.data}: {error.strerror}.") from None
+
+    def _failure(self, what: str) -> Failure:
+        assert self._child
+        said = [line for line in self._child.output().splitlines() if not line.startswith("\t")]
+        return Failure("\n".join([f"Kafka {what}. The end of {self.log}:", *said[-5:]]))
+
+    def _defaults(self, node: int) -> dict[str, object]:
+        controllers = self._quorum.ports
+        served = ",".join(f"{protocol}://{LOOPBACK}:{port}" for protocol, port in self._listeners.items())
+        protocols = ",".join(f"{protocol}:{protocol}" for protocol in self._listeners)
+        replicas = min(3, len(controllers))
+        return {
+            "process.roles": "broker,controller",
+            "node.id": node,
+            "controller.quorum.voters": ",".join(f"{n}@{LOOPBACK}:{at}" for n, at in enumerate(controllers)),
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{served},CONTROLLER://{LOOPBACK}:{controllers[node]}",
+            "advertised.listeners": served,
+            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
+            "log.dirs": "topics",  # Relative, so that no character of the folder's name needs escaping.
+            "auto.create.topics.enable": "false",  # It would give a topic one partition and no compaction.
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "log.cleaner.dedupe.buffer.size": 32 << 20,
+            "offsets.topic.num.partitions": 3,
+            "offsets.topic.replication.factor": replicas,
+            "transaction.state.log.num.partitions": 3,
+            "transaction.state.log.replication.factor": replicas,
+            "transaction.state.log.min.isr": replicas // 2 + 1,
+        }

@@ -1,0 +1,94 @@
+"""Find or fetch the programs that a local Kafka needs: Apache's jars and a Java."""
+
+import asyncio
+import fcntl
+import hashlib
+import logging
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from betarank.errors import Failure
+
+log = logging.getLogger(__name__)
+
+# 4.3.1 sometimes left a committed transaction without its markers after a SIGKILL.
+KAFKA_VERSION = "4.2.2"
+KAFKA_ARTIFACTS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
+# The oldest Java that a Kafka 4 broker runs on.
+JAVA_VERSION_MIN = 17
+
+
+def kafka_jars() -> list[Path]:
+    """Kafka's jars, each checked against its line of jars.sha256."""
+    folder = _cached(f"kafka-{KAFKA_VERSION}", _fetch_jars)
+    jars = []
+    for line in Path(__file__).with_name("jars.sha256").read_text().splitlines():
+        digest, name = line.split()
+        jar = folder / name
+        if not jar.is_file() or hashlib.sha256(jar.read_bytes()).hexdigest() != digest:
+            shutil.rmtree(folder)
+            raise Failure(
+                f"{name} is missing or does not have its pinned SHA-256. Run again to fetch it anew; "
+                "if this recurs, delete the jar from ~/.m2 and ~/.cache/jgo too."
+            )
+        jars.append(jar)
+    return jars
+
+
+def java() -> Path:
+    """The machine's Java if it is new enough, else conda-forge's."""
+    home = os.environ.get("JAVA_HOME")
+    for found in (home and shutil.which(Path(home, "bin", "java")), shutil.which("java")):
+        if found and _java_version(found) >= JAVA_VERSION_MIN:
+            return Path(found)
+    return conda_package("openjdk", "25") / "java"
+
+
+def conda_package(name: str, version: str) -> Path:
+    """The folder with the programs of one of conda-forge's packages, installed on first use."""
+
+    async def install(folder: Path) -> None:
+        import rattler
+
+        machine = rattler.VirtualPackage.detect()
+        packages = await rattler.solve(["conda-forge"], [f"{name} {version}.*"], virtual_packages=machine)
+        await rattler.install(packages, folder, show_progress=False)
+
+    return _cached(f"{name}-{version}", lambda folder: asyncio.run(install(folder))) / "bin"
+
+
+def _java_version(program: str | Path) -> int:
+    said = subprocess.run([program, "-version"], capture_output=True, text=True, check=False).stderr
+    version = re.search(r'version "(\d+)', said)
+    return int(version[1]) if version else 0
+
+
+def _fetch_jars(folder: Path) -> None:
+    import jgo
+
+    for jar in jgo.build(KAFKA_ARTIFACTS).all_jars:
+        shutil.copy(jar, folder)
+
+
+def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+    """A folder of the user's cache that `fetch` has filled, now or in an earlier run."""
+    folder = platformdirs.user_cache_path("betarank", ensure_exists=True) / name
+    complete = folder / ".complete"
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            log.info("Fetching %s into %s, once", name, folder)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            try:
+                fetch(folder)
+            except Exception as error:  # The two downloaders have no common error type.
+                raise Failure(f"Could not fetch {name}; is the network up? {error}") from error
+            complete.touch()
+    return folder
