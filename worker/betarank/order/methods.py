@@ -1,0 +1,41 @@
+"""The ranking methods by name, with their parameters."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+from betarank.errors import BadInput
+
+KEYED = ("pairwise", "wilson", "average", "net")
+"""The methods that give each tally a sort key, so that their lists can be kept incrementally."""
+
+METHODS = (*KEYED, "thompson", "expected-rank")
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to rank. `confidence` is Wilson's and `seed` is Thompson's; the prior shifts tallies for all.
+
+    >>> Method("wilsen")
+    Traceback (most recent call last):
+    betarank.errors.BadInput: there is no method 'wilsen': did you mean wilson?
+    """
+
+    name: str = "pairwise"
+    prior: tuple[int, int] = (1, 1)
+    confidence: float = 0.8
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        from betarank.beta.tally import prior_votes  # It loads numpy, which the names above must not.
+
+        if self.name not in METHODS:
+            close = get_close_matches(str(self.name).lower(), METHODS, 1)
+            advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(METHODS)}"
+            raise BadInput(f"there is no method {self.name!r}: {advice}")
+        if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
+            raise BadInput(f"a confidence lies between 0 and 1, such as 0.8 for 80%, not {self.confidence!r}")
+        if self.seed is not None and (isinstance(self.seed, bool) or not isinstance(self.seed, Integral)):
+            raise BadInput(f"a seed is a whole number, not {self.seed!r}")
+        up, down = prior_votes(self.prior)
+        object.__setattr__(self, "prior", (up + 1, down + 1))  # Equal priors, however spelt, compare equal.
