@@ -1,0 +1,121 @@
+import random
+from collections import Counter
+from itertools import combinations, permutations
+
+import numpy as np
+import pytest
+
+from betarank.columns.texts import Texts
+from betarank.order.groups import Groups
+from betarank.order.methods import Method
+from tests.order.crowds import odds, pool
+from tests.reference_order import published_order, verdict
+
+ROWS, GROUPS = 60, 3
+EVERY_GROUP = np.arange(GROUPS + 1)
+
+
+def update(groups, names, changes):
+    """`changes` maps a row to (group, up, down, pinned)."""
+    group, up, down, pinned = np.array(list(changes.values()), np.int64).reshape(-1, 4).T.copy()
+    return groups.update(Texts.of(names), np.array(list(changes), np.int64), group, up, down, pinned > 0)
+
+
+def expected_lists(names, state):
+    lists = [[] for _ in EVERY_GROUP]
+    for group in EVERY_GROUP:
+        for pinned in (1, 0):
+            tallies = {
+                names[row]: now[1:3] for row, now in state.items() if (now[0], now[3]) == (group, pinned)
+            }
+            lists[group] += map(names.index, published_order(tallies))
+    return lists
+
+
+def listed(groups, count):
+    rows, counts = groups.best(EVERY_GROUP, count)
+    return [part.tolist() for part in np.split(rows, np.cumsum(counts)[:-1])]
+
+
+def sort_values(groups, rows):
+    key, weight = groups.sort_values(np.array(list(rows), np.int64))
+    return dict(zip(rows, zip(key.tolist(), weight.tolist(), strict=True), strict=True))
+
+
+def random_changes(chooser, tallies, state):
+    changes = {}
+    for row in chooser.sample(range(ROWS), chooser.choice([0, 1, 1, 1, 2, 3, 8, ROWS])):
+        group, up, down, pinned = state.get(row, (0, *chooser.choice(tallies), 0))
+        if chooser.random() < 0.7:
+            up, down = chooser.choice(tallies)
+        if chooser.random() < 0.3:
+            group = chooser.choice([-1, -1, 0, 0, 0, 1, 2])
+        if chooser.random() < 0.15:
+            pinned = int(chooser.random() < 0.4)
+        changes[row] = group, up, down, pinned
+    return changes
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_history_gives_the_order_from_scratch_and_says_what_moved(seed):
+    chooser, tallies, top = random.Random(seed), pool(seed), [1, 4, 100][seed % 3]
+    names = [f"c{row}" for row in range(ROWS)]
+    groups, state, lists = Groups(Method(), top), {}, expected_lists(names, {})
+    for step in range(80):
+        old_state, old_lists, old_values = state, lists, sort_values(groups, state)
+        changes = random_changes(chooser, tallies, state)
+        for row in changes.keys() - state.keys():  # A row number comes back as another comment.
+            names[row] = f"{chooser.choice('abé')}{step}-{row}"
+        moved = update(groups, names, changes)
+        state = {row: now for row, now in (state | changes).items() if now[0] >= 0}
+        lists, values = expected_lists(names, state), sort_values(groups, state)
+
+        assert listed(groups, ROWS) == lists
+        assert listed(groups, 3) == [rows[:3] for rows in lists]
+        assert groups.sizes(EVERY_GROUP).tolist() == [len(rows) for rows in lists]
+        for rows in lists:
+            by_id = sorted(rows, key=names.__getitem__)
+            assert sorted(by_id, key=lambda row: (state[row][3], values[row]), reverse=True) == rows
+        fresh = Groups(Method())
+        update(fresh, names, state)
+        assert values == sort_values(fresh, state)
+
+        others = state.keys() - changes.keys()
+        assert {row for row in others if values[row] != old_values[row]} <= set(moved.rows) <= others
+        assert len(set(moved.rows)) == len(moved.rows)
+        resized = [group for group in EVERY_GROUP if len(lists[group]) != len(old_lists[group])]
+        assert sorted(moved.resized) == resized
+        assert sorted(moved.changed) == [
+            group
+            for group in EVERY_GROUP
+            if group in resized
+            or [(row, state[row][1:3]) for row in lists[group][:top]]
+            != [(row, old_state[row][1:3]) for row in old_lists[group][:top]]
+        ]
+
+
+def test_the_histories_draw_on_ties_upsets_and_cycles():
+    found = Counter()
+    for seed in range(5):
+        tallies = sorted(set(pool(seed)), key=odds, reverse=True)
+        found.update(verdict(a, b) for a, b in combinations(tallies, 2))
+        found["cycles"] += sum(
+            verdict(a, b) == verdict(b, c) == verdict(c, a) == 1 for a, b, c in permutations(tallies, 3)
+        )
+    assert min(found[0], found[-1], found["cycles"]) >= 10
+
+
+def test_memory_is_used_again():
+    groups, names = Groups(Method()), [f"c{row}" for row in range(ROWS)]
+    sizes = []
+    for step in range(100):
+        update(groups, names, {row: (0, ROWS * step + row, row, 0) for row in range(ROWS)})
+        sizes.append(groups.nbytes)
+    assert sizes[-1] == sizes[3]
+
+
+def test_groups_and_rows_never_seen_are_empty():
+    groups, far = Groups(Method()), np.array([0, 10**6])
+    assert [len(part) for part in update(groups, ["a"], {0: (-1, 0, 0, 0)})] == [0, 0, 0]
+    assert groups.sizes(far).tolist() == groups.best(far, 5)[1].tolist() == [0, 0]
+    assert [part.tolist() for part in groups.sort_values(far)] == [[0, 0], [0, 0]]

@@ -1,0 +1,103 @@
+"""The records behind ranked lists.
+
+A group has two trees of distinct tallies in key order, one for pinned comments and one for the rest.
+Each tally has a tree of the rows that hold it, in id order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betarank.beta.tally import prior_votes
+from betarank.columns.arrays import Records, with_room
+from betarank.columns.jit import lean_kernel
+from betarank.order.keys import wilson_z
+from betarank.order.methods import KEYED, Method
+from betarank.order.tree import LINKS, NONE, Node
+
+Nodes = NDArray[Node]
+
+ROW = np.dtype(
+    [
+        *LINKS,
+        ("tally", Node),  # NONE while the row is in no group.
+        ("stale", np.bool_),  # About to change its tally or leave its group.
+    ],
+    align=True,
+)
+
+TALLY = np.dtype(
+    [
+        *LINKS,
+        ("key", np.float64),
+        ("low", np.float64),  # The least and greatest key that any tally in this subtree reaches.
+        ("high", np.float64),
+        ("radius", np.float32),  # How far its own key reaches; minus infinity until it has been compared.
+        ("net_below", np.int32),  # The sum of `net` over this subtree.
+        ("net", np.int32),  # Later tallies that beat it, less earlier ones that it beats.
+        ("upsets", np.int32),  # Both kinds together.
+        ("up", np.int64),  # Shifted by the prior.
+        ("down", np.int64),
+        ("ties", np.int32),
+        ("rows", Node),
+        ("group", np.uint32),
+        ("place", Node),  # The tally whose place in key order, and whose sort values, it was dealt.
+        ("holder", Node),  # The tally that was dealt its place.
+        ("pinned", np.uint8),
+        ("in_stretch", np.bool_),
+        ("joins_next", np.bool_),  # The next tally is in the same stretch.
+        ("queued", np.bool_),
+    ],
+    align=True,
+)
+
+GROUP = np.dtype([("root", Node, (2,)), ("size", np.int32), ("touched", np.bool_)], align=True)
+"""`root` is indexed by `pinned`."""
+
+HEAD = np.dtype(
+    [
+        ("method", np.int64),
+        ("z", np.float64),
+        ("prior_up", np.int64),
+        ("prior_down", np.int64),
+        ("used", np.int64),  # Records of `tallies` handed out so far.
+        ("free", Node),  # A chain of those given back, through `parent`.
+        ("queued", np.int64),  # The lengths of `queue` and `redealt`.
+        ("redealt", np.int64),
+    ],
+    align=True,
+)
+
+
+class Forest(NamedTuple):
+    head: Records  # One record.
+    groups: Records
+    rows: Records  # Row r is node r + 1.
+    tallies: Records
+    queue: Nodes  # Tallies that are new, emptied, or in a stretch that must be dealt again.
+    redealt: Nodes  # Tallies whose place changed in the last update.
+
+    @staticmethod
+    def empty(method: Method) -> "Forest":
+        rule = KEYED.index(method.name), wilson_z(method.confidence), *prior_votes(method.prior)
+        tallies = np.zeros(1, TALLY)
+        tallies["low"], tallies["high"] = np.inf, -np.inf  # NONE reaches nothing.
+        head = np.array([(*rule, 1, NONE, 0, 0)], HEAD)
+        return Forest(
+            head, np.zeros(1, GROUP), np.zeros(1, ROW), tallies, np.zeros(1, Node), np.zeros(1, Node)
+        )
+
+    def with_room(self, groups: int, rows: int, new_tallies: int) -> "Forest":
+        tallies = int(self.head["used"][0]) + new_tallies
+        lengths = 1, groups, rows + 1, tallies, tallies, tallies
+        return Forest(*map(with_room, self, lengths))
+
+
+@lean_kernel
+def enqueue(forest: Forest, tally: Node) -> None:
+    head = forest.head[0]
+    if tally and not forest.tallies[tally]["queued"]:
+        forest.tallies[tally]["queued"] = True
+        forest.queue[head["queued"]] = tally
+        head["queued"] += 1

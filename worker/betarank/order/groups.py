@@ -1,0 +1,167 @@
+"""Many ranked lists over one set of rows, kept in the published order as rows change."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Flags, Floats, Ints
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+from betarank.errors import BadInput
+from betarank.order.forest import Forest
+from betarank.order.keys import sort_weight
+from betarank.order.methods import KEYED, Method
+from betarank.order.rows import move, write_best, write_rows
+from betarank.order.stretches import deal, deal_queued
+from betarank.order.ties import order_with_ties
+from betarank.order.upsets import count_queued
+
+
+class Moved(NamedTuple):
+    """What an update did besides moving the rows that it was given."""
+
+    rows: Ints  # Other rows, whose sort values may have changed through an upset.
+    resized: Ints  # Groups whose size changed.
+    changed: Ints  # Groups whose size changed, or whose best `top` did: which rows, their order or tallies.
+
+
+class Groups:
+    """Row and group numbers are the caller's: small, and free to be used again after a removal.
+
+    A changed row costs O(log n) steps, plus its near ties and the stretch that it may lie in.
+
+    >>> groups, ids, rows = Groups(Method()), Texts.of(["a", "b", "c"]), np.arange(3)
+    >>> up, down = np.array([4, 24, 1]), np.array([0, 3, 0])
+    >>> groups.update(ids, rows, np.array([0, 0, 1]), up, down, np.zeros(3, bool)).changed
+    array([0, 1])
+    >>> groups.best(np.array([0, 1]), 10)
+    (array([1, 0, 2]), array([2, 1]))
+    """
+
+    def __init__(self, method: Method, top: int = 100) -> None:
+        self._forest = keyed_forest(method)
+        self._top = top
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._forest)
+
+    def update(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Moved:
+        """Give distinct rows their group (-1 for none), tally and pin. `ids` is indexed by row number."""
+        forest = self._forest.with_room(group.max(initial=0) + 1, rows.max(initial=0) + 1, len(rows))
+        self._forest = forest
+        altered, touched = np.empty(len(rows), np.int64), np.empty(2 * len(rows), np.int64)
+        altered_count, touched_count = _survey(forest, rows, group, up, down, pinned, altered, touched)
+        touched = touched[:touched_count]
+        old_size = self.sizes(touched)
+        old_best, read = self.best(touched, self._top)  # Cut short where a stale row is among them.
+
+        _move_all(forest, ids, rows, group, up, down, pinned, altered[:altered_count])
+        deal_stretches(forest)
+
+        resized = self.sizes(touched) != old_size
+        changed = resized | (read < np.minimum(old_size, self._top))
+        same = np.flatnonzero(~changed)
+        differs = old_best[np.repeat(~changed, read)] != self.best(touched[same], self._top)[0]
+        changed[np.repeat(same, read[same])[differs]] = True
+        return Moved(self._redealt_rows(rows), touched[resized], touched[changed])
+
+    def best(self, groups: Ints, count: int) -> tuple[Ints, Ints]:
+        """The best `count` rows of each group in the published order, end to end, and how many each has."""
+        counts = np.minimum(self.sizes(groups), count)
+        rows = np.empty(counts.sum(), np.int64)
+        return rows[: _write_groups(self._forest, groups, counts, rows)], counts
+
+    def sizes(self, groups: Ints) -> Ints:
+        size = self._forest.groups["size"]
+        known = (groups >= 0) & (groups < len(size))
+        return np.where(known, size[groups * known], np.int64(0))
+
+    def sort_values(self, rows: Ints) -> tuple[Floats, Ints]:
+        """Keys and weights: the published order is by (pinned, key, weight) descending, then by id.
+
+        They depend on what the group holds now, not on how it came to. A row in no group gets zeros.
+        """
+        key, weight = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
+        _write_sort_values(self._forest, rows, key, weight)
+        return key, weight
+
+    def _redealt_rows(self, known: Ints) -> Ints:
+        if not self._forest.head["redealt"][0]:
+            return known[:0]
+        rows = np.empty(len(self._forest.rows), np.int64)  # Only what is written takes memory.
+        return np.setdiff1d(rows[: _write_redealt(self._forest, rows)], known, assume_unique=True)
+
+
+def keyed_forest(method: Method) -> Forest:
+    if method.name not in KEYED:
+        raise BadInput(f"a {method.name} ranking can't be kept incrementally: choose from {', '.join(KEYED)}")
+    return Forest.empty(method)
+
+
+def deal_stretches(forest: Forest) -> None:
+    """Finish an update whose rows have been moved and whose upsets have been counted."""
+    while True:
+        run, losses = deal_queued(forest)
+        if not len(run):
+            return
+        deal(forest, run, order_with_ties(forest.tallies, run, losses))
+
+
+@lean_kernel
+def _survey(
+    forest: Forest, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags, altered: Ints, touched: Ints
+) -> tuple[int, int]:
+    """List which of the arguments alter their row and which groups they touch, and mark the stale rows."""
+    head, altered_count, touched_count = forest.head[0], 0, 0
+    for at in range(len(rows)):
+        row = forest.rows[rows[at] + 1]
+        old = forest.tallies[row["tally"]]
+        old_group = np.int64(old["group"]) if row["tally"] else -1
+        same_tally = old["up"] == up[at] + head["prior_up"] and old["down"] == down[at] + head["prior_down"]
+        row["stale"] = old_group >= 0 and not (old_group == group[at] and same_tally)
+        if row["stale"] or old_group != group[at] or (old_group >= 0 and old["pinned"] != pinned[at]):
+            altered[altered_count] = at
+            altered_count += 1
+            for number in (old_group, group[at]):
+                if number >= 0 and not forest.groups[number]["touched"]:
+                    forest.groups[number]["touched"], touched[touched_count] = True, number
+                    touched_count += 1
+    for at in range(touched_count):
+        forest.groups[touched[at]]["touched"] = False
+    return altered_count, touched_count
+
+
+@lean_kernel
+def _move_all(
+    forest: Forest, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags, altered: Ints
+) -> None:
+    for at in altered:
+        move(forest, ids, rows[at], group[at], up[at], down[at], pinned[at])
+    count_queued(forest)
+
+
+@lean_kernel
+def _write_groups(forest: Forest, groups: Ints, counts: Ints, out: Ints) -> int:
+    at = np.int64(0)
+    for i in range(len(groups)):
+        if counts[i]:
+            counts[i] = write_best(forest, groups[i], out, at, at + counts[i]) - at
+            at += counts[i]
+    return int(at)
+
+
+@lean_kernel
+def _write_redealt(forest: Forest, out: Ints) -> int:
+    at = np.int64(0)
+    for i in range(forest.head[0]["redealt"]):
+        at, _ = write_rows(forest, forest.redealt[i], out, at, len(out))
+    return int(at)
+
+
+@lean_kernel
+def _write_sort_values(forest: Forest, rows: Ints, key: Floats, weight: Ints) -> None:
+    for at in range(len(rows)):
+        if rows[at] + 1 < len(forest.rows):
+            place = forest.tallies[forest.tallies[forest.rows[rows[at] + 1]["tally"]]["place"]]
+            key[at], weight[at] = place["key"], sort_weight(place["up"], place["down"])

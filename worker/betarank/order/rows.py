@@ -1,0 +1,97 @@
+"""Rows, each in the tree of its tally: moving one, and reading them out in the published order."""
+
+from betarank.columns.arrays import Ints
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts, compare_texts
+from betarank.order.forest import Forest, enqueue
+from betarank.order.tallies import find_or_add
+from betarank.order.tree import (
+    AFTER,
+    BEFORE,
+    NONE,
+    Node,
+    Side,
+    attach,
+    detach,
+    end,
+    heir,
+    neighbour,
+    outranks_parent,
+    rise,
+)
+
+
+@lean_kernel
+def move(forest: Forest, ids: Texts, row: int, group: int, up: int, down: int, pinned: bool) -> None:
+    """Give a row its group (-1 for none) and tally. The order is right again once the queue is settled."""
+    head, node = forest.head[0], Node(row + 1)
+    old, new = forest.rows[node]["tally"], NONE
+    if group >= 0:
+        new = find_or_add(forest, group, pinned, up + head["prior_up"], down + head["prior_down"])
+    if old and old != new:
+        _leave(forest, node)
+    if new and old != new:
+        _join(forest, ids, row, new)
+
+
+@lean_kernel
+def write_best(forest: Forest, group: int, out: Ints, at: int, stop: int) -> int:
+    """Write a group's rows to `out[at:stop]` in the published order, and return where they end.
+
+    A stale row ends them early.
+    """
+    tallies = forest.tallies
+    for pinned in (1, 0):
+        place = end(tallies, forest.groups[group]["root"][pinned], BEFORE)
+        while place and at < stop:
+            at, whole = write_rows(forest, tallies[place]["holder"], out, at, stop)
+            if not whole:
+                return at
+            place = neighbour(tallies, place, AFTER)
+    return at
+
+
+@lean_kernel
+def write_rows(forest: Forest, tally: Node, out: Ints, at: int, stop: int) -> tuple[int, bool]:
+    """As `write_best` for one tally's rows. It also says whether all were written."""
+    rows = forest.rows
+    node = end(rows, forest.tallies[tally]["rows"], BEFORE)
+    while node and at < stop and not rows[node]["stale"]:
+        out[at] = node - 1
+        at += 1
+        node = neighbour(rows, node, AFTER)
+    return at, not node
+
+
+@lean_kernel
+def _join(forest: Forest, ids: Texts, row: int, tally: Node) -> None:
+    rows, own, node = forest.rows, forest.tallies[tally], Node(row + 1)
+    other, parent, side = own["rows"], NONE, BEFORE
+    while other:
+        side = Side(compare_texts(ids, row, ids, other - 1) > 0)
+        parent, other = other, rows[other]["child"][side]
+    attach(rows, node, parent, side)
+    while outranks_parent(rows, node):
+        rise(rows, node)
+    if not rows[node]["parent"]:
+        own["rows"] = node
+    rows[node]["tally"] = tally
+    forest.groups[own["group"]]["size"] += 1
+
+
+@lean_kernel
+def _leave(forest: Forest, node: Node) -> None:
+    rows, tally = forest.rows, forest.rows[node]["tally"]
+    own = forest.tallies[tally]
+    while heir(rows, node):
+        child = heir(rows, node)
+        rise(rows, child)
+        if not rows[child]["parent"]:
+            own["rows"] = child
+    child = detach(rows, node)
+    if not rows[node]["parent"]:
+        own["rows"] = child
+    if not own["rows"]:
+        enqueue(forest, tally)
+    rows[node]["tally"], rows[node]["stale"] = NONE, False
+    forest.groups[own["group"]]["size"] -= 1

@@ -1,0 +1,117 @@
+"""Dealing out the places of a stretch: a run of tallies, in key order, in which an upset spans every gap.
+
+Outside stretches, key order is the published order. Inside one, let each tie count as a win for the
+earlier tally. Every pair then has a winner, so the blocks follow from the numbers of losses alone, and
+the published order keeps those blocks' order. Only a block with a tie inside may split further (ties.py).
+"""
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.jit import kernel, lean_kernel
+from betarank.order.forest import Forest
+from betarank.order.tallies import upsets_past
+from betarank.order.tree import AFTER, BEFORE, NONE, Node, neighbour
+
+
+@lean_kernel
+def next_stretch(forest: Forest) -> tuple[Node, int]:
+    """Work off the queue up to a tally that is or was in a stretch: the first tally and length of a run around it.
+
+    The run is made of whole stretches, both as they were and as they are now. At the end it is (NONE, 0).
+    """
+    head, tallies = forest.head[0], forest.tallies
+    while head["queued"]:
+        head["queued"] -= 1
+        node = forest.queue[head["queued"]]
+        own = tallies[node]
+        due = own["queued"] and own["rows"] != NONE and (own["in_stretch"] or own["upsets"] > 0)
+        own["queued"] = False
+        if due:
+            return _run_around(tallies, node)
+    return NONE, 0
+
+
+@kernel
+def deal_queued(forest: Forest) -> tuple[Ints, Ints]:
+    """Deal the queued stretches, stopping at one with a tie inside a block.
+
+    It returns that one's tallies and their losses, for the caller to `deal`; at the end, empty arrays.
+    """
+    while True:
+        node, length = next_stretch(forest)
+        run, losses, order = (
+            np.empty(length, np.int64),
+            np.empty(length, np.int64),
+            np.empty(length, np.int64),
+        )
+        for at in range(length):
+            run[at], losses[at] = node, at + forest.tallies[node]["net"]
+            node = neighbour(forest.tallies, node, AFTER)
+        block, filled, tied = block_starts(losses), np.zeros(length, np.int64), np.zeros(length, np.int64)
+        for at in range(length):
+            start = block[at]
+            order[start + filled[start]] = at
+            filled[start] += 1
+            tied[start] += forest.tallies[run[at]]["ties"] > 0
+            if tied[start] > 1:
+                return run, losses
+        if not length:
+            return run, losses
+        deal(forest, run, order)
+
+
+@kernel
+def block_starts(losses: Ints) -> Ints:
+    """For each player of a tournament, how many stand in the blocks above its own.
+
+    The k with the fewest losses lose to no other exactly when their losses add up to the games among
+    themselves (Landau's theorem).
+
+    >>> block_starts(np.array([2, 0, 2, 4, 2])).tolist()
+    [1, 0, 1, 4, 1]
+    """
+    players, start_by_losses = np.zeros(len(losses), np.int64), np.empty(len(losses), np.int64)
+    for lost in losses:
+        players[lost] += 1
+    start = seen = total = 0
+    for lost in range(len(losses)):
+        start_by_losses[lost] = start
+        seen, total = seen + players[lost], total + lost * players[lost]
+        if 2 * total == seen * (seen - 1):
+            start = seen
+    for at in range(len(losses)):
+        players[at] = start_by_losses[losses[at]]
+    return players
+
+
+@lean_kernel
+def deal(forest: Forest, run: Ints, order: Ints) -> None:
+    """Give the place of `run[i]` to `run[order[i]]`, and note which of the run now lie in stretches."""
+    head, tallies, spanning = forest.head[0], forest.tallies, 0
+    for at in range(len(run)):
+        place, holder = tallies[run[at]], run[order[at]]
+        place["in_stretch"] = spanning > 0 or place["net"] > 0
+        spanning += place["net"]
+        place["joins_next"], place["queued"], place["holder"] = spanning > 0, False, holder
+        if tallies[holder]["place"] != run[at]:
+            tallies[holder]["place"] = run[at]
+            forest.redealt[head["redealt"]] = holder
+            head["redealt"] += 1
+
+
+@lean_kernel
+def _run_around(tallies: Records, node: Node) -> tuple[Node, int]:
+    first, last, length = node, node, 1
+    ahead = upsets_past(tallies, node)
+    behind = ahead - tallies[node]["net"]
+    while True:
+        other = neighbour(tallies, first, BEFORE)
+        if not (behind or tallies[other]["joins_next"]):
+            break
+        first, behind, length = other, behind - tallies[other]["net"], length + 1
+    while True:
+        other = neighbour(tallies, last, AFTER)
+        if not (other and (ahead or tallies[last]["joins_next"])):
+            return first, length
+        last, ahead, length = other, ahead + tallies[other]["net"], length + 1
