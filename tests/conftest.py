@@ -48,7 +48,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def program():
-    """Finds a program that only some tests need, in BETARANK_TEST_<NAME> or on PATH under any of its names."""
+    """Finds a program that only some tests need, in BETARANK_TEST_<NAME> or on PATH."""
 
     def find(name, *other_names):
         variable = f"BETARANK_TEST_{name.upper()}"

@@ -130,12 +130,12 @@ def fresh_database(postgres):
 
 @contextmanager
 def fresh_prefix(brokers):
-    """A new prefix. Every topic whose name starts with it is deleted afterwards."""
+    """A new prefix. Every topic with it in its name is deleted afterwards."""
     prefix = f"test{uuid.uuid4().hex[:12]}"
     try:
         yield prefix
     finally:
         admin = AdminClient({"bootstrap.servers": brokers, "log_level": 2})
-        if topics := [name for name in admin.list_topics(timeout=30).topics if name.startswith(prefix)]:
+        if topics := [name for name in admin.list_topics(timeout=30).topics if prefix in name]:
             for deleted in admin.delete_topics(topics).values():
                 deleted.result()
