@@ -18,6 +18,8 @@ STATEMENT_SECONDS = 30
 _WHOLE_TABLE_SECONDS = 3600
 # Seconds by which the client outwaits the server's own limit, before it takes the server for frozen.
 _GRACE_SECONDS = 5
+# Seconds that a silent writer keeps its locks. The partition's next owner outwaits this in one statement.
+_IDLE_SECONDS = 10
 
 _CONNECTION_DEFAULTS = {
     "application_name": "betarank",
@@ -27,12 +29,6 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
 }
-_SESSION = f"SET statement_timeout = '{STATEMENT_SECONDS}s'; SET lock_timeout = '15s'; SET jit = off;"
-# A frozen worker's locks go before the next owner's wait for them runs out. A plan made for an empty
-# table must not be kept for a full one.
-_WRITER_SESSION = "SET idle_in_transaction_session_timeout = '10s'; SET plan_cache_mode = force_custom_plan"
-# Statistics lag behind a group that has just grown, and would have all of it sorted for one page.
-_READER_SESSION = "SET default_transaction_read_only = on; SET enable_sort = off; SET enable_seqscan = off"
 
 _BIGINT = psycopg.postgres.types["int8"]
 
@@ -77,11 +73,24 @@ def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
         # parameters. Preparing every statement sends the two apart.
         connection = _Connection.connect(**options, prepare_threshold=0 if writes else None)
         connection.adapters.register_dumper(np.ndarray, _IntsDumper)
-        connection.execute(_SESSION + (_WRITER_SESSION if writes else _READER_SESSION), prepare=False)
+        connection.execute(_session(writes), prepare=False)
         connection.commit()
         return connection
 
     return engine
+
+
+def _session(writes: bool) -> str:
+    settings = {"statement_timeout": f"'{STATEMENT_SECONDS}s'", "jit": "off"}
+    if writes:
+        settings["idle_in_transaction_session_timeout"] = f"'{_IDLE_SECONDS}s'"
+        settings["plan_cache_mode"] = "force_custom_plan"  # A plan made for an empty table must not last.
+    else:
+        settings["default_transaction_read_only"] = "on"
+        # Statistics lag behind a group that has just grown, and would have all of it read for one page.
+        for step in ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin"):
+            settings[f"enable_{step}"] = "off"
+    return "; ".join(f"SET {name} = {value}" for name, value in settings.items())
 
 
 @contextmanager

@@ -1,17 +1,22 @@
 """Reading the stored rankings: for the read API, `show` and `verify`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, text
+import numpy as np
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Executable,
+)
 
+from betarank.columns.arrays import Ints
+from betarank.columns.texts import Texts
 from betarank.errors import Failure
-from betarank.store import schema
+from betarank.store import schema, statements
 from betarank.store.database import Mark, read_mark
 from betarank.store.engines import describe, make_engine, parse_url, transaction, whole_table_time
-from betarank.store.tables import VIEW, comments, groups, marks
-from betarank.threads.rows import REMOVED
 
 
 class Comment(NamedTuple):
@@ -21,6 +26,19 @@ class Comment(NamedTuple):
     tier: int
     sort_key: int
     weight: int
+
+
+class Comments(NamedTuple):
+    comment: Texts
+    up: Ints
+    down: Ints
+    tier: Ints
+    sort_key: Ints
+    weight: Ints
+
+    def rows(self, which: Ints) -> list[Comment]:
+        numbers = (column[which].tolist() for column in self[1:])
+        return list(map(Comment, self.comment.take(which).strings(), *numbers))
 
 
 class Source(NamedTuple):
@@ -78,55 +96,78 @@ class Snapshot:
     def partition_rows(self, partition: int) -> list[Ranked]:
         """A partition's part of the view, by thread, parent and position."""
         with whole_table_time(self._connection):
-            return [
-                Ranked(*row) for row in self._connection.execute(_PARTITION_ROWS, {"partition": partition})
-            ]
+            return [Ranked(*row) for row in self._run(statements.PARTITION_ROWS, partition=partition)]
 
     def partition_totals(self, partition: int) -> dict[tuple[str, str], int]:
         """The number of visible comments under each (thread, parent) that has any."""
-        query = select(groups.c.thread, groups.c.parent, groups.c.total)
         with whole_table_time(self._connection):
-            rows = self._connection.execute(query.where(groups.c.partition == partition, groups.c.total > 0))
-            return {(thread, parent): total for thread, parent, total in rows}
+            return {
+                (row.thread, row.parent): row.total
+                for row in self._run(statements.TOTALS, partition=partition)
+            }
 
     def thread_rows(self, thread: str) -> list[Ranked]:
         """A thread's part of the view: the top level, then the replies by parent."""
-        return [Ranked(*row) for row in self._connection.execute(_THREAD_ROWS, {"thread": thread})]
+        return [Ranked(*row) for row in self._run(statements.THREAD_ROWS, thread=thread)]
 
     def source(self, thread: str) -> Source | None:
         """None for a thread with no stored comment."""
-        row = self._connection.execute(_SOURCE, {"thread": thread}).first()
+        row = self._run(statements.SOURCE, thread=thread).first()
         return Source(row.method, (row.prior_up, row.prior_down), row.checkpoint) if row else None
 
-    def threads(self, start: str, limit: int) -> list[tuple[str, int]]:
-        """The first threads whose ids begin with `start`, with their visible top-level comments."""
-        bounds = {"start": start, "end": start + "\U0010ffff" * 64, "limit": limit}  # No id is beyond it.
-        return [(thread, total) for thread, total in self._connection.execute(_THREADS, bounds)]
+    def threads(self, start: str, limit: int) -> dict[str, int]:
+        """The first threads whose ids begin with `start`, and how many comments show at their top level."""
+        end = start + "\U0010ffff" * 64  # No id is long enough to pass it.
+        return self._totals(statements.THREADS, start=start, end=end, limit=limit)
 
-    def totals(self, thread: str, parents: Sequence[str]) -> dict[str, int]:
-        """The number of visible comments under each of these parents that has ever had one."""
-        query = select(groups.c.parent, groups.c.total)
-        rows = self._connection.execute(query.where(groups.c.thread == thread, groups.c.parent.in_(parents)))
-        return {row.parent: row.total for row in rows}
+    def total(self, thread: str, parent: str) -> int:
+        """The number of visible comments in a group."""
+        return self._run(statements.TOTAL, thread=thread, parent=parent).scalar() or 0
 
-    def best(self, thread: str, parent: str, limit: int) -> list[Comment]:
-        """The first visible comments of a group, at a cost that does not depend on its size."""
-        rows = self._connection.execute(_BEST, {"thread": thread, "parent": parent, "limit": limit})
-        return [Comment(*row) for row in rows]
+    def reply_totals(self, thread: str, parents: list[str]) -> dict[str, int]:
+        """The number of visible direct replies, for each of these that leads to a visible reply."""
+        return self._totals(statements.REPLY_TOTALS, thread=thread, ids=parents)
 
+    def best(
+        self,
+        thread: str,
+        parent: str,
+        limit: int,
+        *,
+        placeholders: bool = False,
+        after: Comment | None = None,
+    ) -> list[Comment]:
+        """The first comments of a group, or those that sort after one, read from the index.
 
-_VIEW_ORDER = "ORDER BY thread, coalesce(parent, ''), position"
-_THREAD_ROWS = text(f"SELECT * FROM {VIEW} WHERE thread = :thread {_VIEW_ORDER}")
-_PARTITION_ROWS = text(f"""
-    SELECT * FROM {VIEW}
-    WHERE thread IN (SELECT thread FROM {comments} WHERE partition = :partition) {_VIEW_ORDER}""")
-_SOURCE = text(f"""
-    SELECT method, prior_up, prior_down, checkpoint FROM {marks}
-    WHERE partition = (SELECT partition FROM {comments} WHERE thread = :thread ORDER BY comment LIMIT 1)""")
-_THREADS = text(f"""
-    SELECT thread, total FROM {groups}
-    WHERE thread BETWEEN :start AND :end AND parent = '' AND total > 0 ORDER BY thread LIMIT :limit""")
-_BEST = text(f"""
-    SELECT comment, up, down, tier, sort_key, weight FROM {comments}
-    WHERE thread = :thread AND parent = :parent AND tier > {REMOVED}
-    ORDER BY tier DESC, sort_key DESC, weight DESC, comment LIMIT :limit""")
+        With `placeholders`, the visible ones are followed by removed ones that lead to a visible reply.
+        """
+        found: list[Comment] = []
+        group = {"thread": thread, "parent": parent, **(after._asdict() if after else {})}
+        for condition in (statements.TIED_AFTER, statements.WORSE) if after else ("true",):
+            query = statements.group_query(placeholders, condition)
+            ids, numbers = self._packed(query, **group, limit=limit - len(found))
+            found += map(Comment, ids.split("\n"), *numbers.reshape(-1, 5).T.tolist())
+        return found
+
+    def group(self, thread: str, parent: str, limit: int, *, instead: Comment | None = None) -> Comments:
+        """A group's visible comments as columns. `instead` comes first, and replaces the row of its id."""
+        query = statements.group_query(False, "comment <> :comment")
+        left_out = instead.comment if instead else ""
+        ids, numbers = self._packed(query, thread=thread, parent=parent, comment=left_out, limit=limit)
+        if instead:
+            ids, numbers = f"{instead.comment}\n{ids}".rstrip("\n"), np.concatenate([instead[1:], numbers])
+        return Comments(
+            Texts.split(ids.encode()) if ids else Texts.absent(0), *numbers.reshape(-1, 5).T.copy()
+        )
+
+    def _run(self, query: Executable, /, **values: object) -> CursorResult[Any]:
+        return self._connection.execute(query, values)
+
+    def _packed(self, query: Executable, /, **values: object) -> tuple[str, Ints]:
+        """A packed statement's ids, one a line, and its numbers, row after row."""
+        ids, numbers = self._run(query, **values).one()
+        return ids or "", np.fromstring(numbers or "", np.int64, sep=" ")
+
+    def _totals(self, query: Executable, /, **values: object) -> dict[str, int]:
+        ids, totals = self._packed(query, **values)
+        return dict(zip(ids.split("\n"), totals.tolist(), strict=False))

@@ -1,7 +1,7 @@
 """The tables as this version reads and writes them. `migrations/` creates them."""
 
 import numpy as np
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, SmallInteger, Table, Text
+from sqlalchemy import BigInteger, Column, Integer, MetaData, SmallInteger, Table, Text
 
 from betarank.columns.arrays import Floats, Ints
 
@@ -26,16 +26,6 @@ comments = Table(
     Column("comment", _Id, primary_key=True),
     Column("parent", _Id, nullable=False),
 )
-
-BEST_FIRST = (
-    comments.c.tier.desc(),
-    comments.c.sort_key.desc(),
-    comments.c.weight.desc(),
-    comments.c.comment,
-)
-"""The published order within a group."""
-
-Index("betarank_comments_order", comments.c.thread, comments.c.parent, *BEST_FIRST)
 
 groups = Table(
     "betarank_groups",
@@ -71,8 +61,3 @@ def sort_keys(keys: Floats) -> Ints:
     """
     magnitude = np.abs(keys).view(np.int64)
     return np.where(keys < 0, -magnitude, magnitude)
-
-
-def float_keys(keys: Ints) -> Floats:
-    """The inverse of `sort_keys`."""
-    return np.copysign(np.abs(keys).view(np.float64), keys)

@@ -1,0 +1,64 @@
+"""Rows for `Database.write`, from plain tuples."""
+
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import psycopg
+
+from betarank.columns.texts import Texts
+from betarank.order.methods import Method
+from betarank.store.database import Mark
+from betarank.threads.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
+
+
+class Row(NamedTuple):
+    comment: str
+    key: float = 0.0
+    thread: str = "t"
+    parent: str = ""
+    up: int = 0
+    down: int = 0
+    tier: int = LISTED
+    weight: int = 0
+
+
+def texts(strings):
+    return Texts.of_bytes([string.encode() for string in strings])
+
+
+def rows_of(rows, cleared=(), totals=None):
+    """`totals` maps (thread, parent) to its total; by default the rows are taken for whole groups."""
+    if totals is None:
+        totals = Counter((row.thread, row.parent) for row in rows if row.tier != REMOVED)
+    columns = {}
+    for name in Row._fields:
+        values = [getattr(row, name) for row in rows]
+        is_text = name in ("thread", "comment", "parent")
+        columns[name] = texts(values) if is_text else np.array(values, float if name == "key" else np.int64)
+    groups = GroupRows(
+        texts(thread for thread, _ in totals),
+        texts(parent for _, parent in totals),
+        np.array(list(totals.values()), np.int64),
+    )
+    return Rows(texts(cleared), CommentRows(**columns), groups)
+
+
+def put(database, rows, partition=0, method=None, **options):
+    """Write the next checkpoint."""
+    since = database.mark(partition)
+    to = Mark("state", since.checkpoint + 1 if since else 1)
+    database.write(partition, since, to, method or Method("pairwise"), rows_of(rows, **options))
+
+
+def sql(url, statement):
+    """Run a statement as another program would, and return its rows."""
+    if url.startswith("sqlite"):
+        connection = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
+    else:
+        connection = psycopg.connect(url, autocommit=True)
+    with closing(connection):
+        result = connection.execute(statement)
+        return result.fetchall() if result.description else None

@@ -1,0 +1,146 @@
+"""Writes, on both databases, as the view shows them."""
+
+import math
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+
+import pytest
+
+from betarank.order.methods import Method
+from betarank.store import database as writer
+from betarank.store.database import Database, Mark, MarkMoved, Unavailable
+from betarank.threads.rows import LISTED, PINNED, REMOVED
+from tests.store.rows import Row, put, rows_of, sql
+
+PAIRWISE = Method("pairwise")
+IDS = [
+    "a",
+    "B",
+    "a ",
+    " a",
+    "007",
+    "7",
+    "NULL",
+    "{}",
+    '"',
+    "\\",
+    "a,b",
+    "'; --",
+    ":x",
+    "%s",
+    "é",
+    "\uffff",
+    "😀" * 64,
+]
+KEYS = [0.0, -0.0, 5e-324, 0.1, math.nextafter(0.1, 1), -0.1, math.nextafter(-0.1, -1), math.inf, -math.inf]
+
+
+def view(url):
+    return sorted(sql(url, "select * from betarank_rankings"), key=lambda row: (row[0], row[1] or "", row[2]))
+
+
+def expected_view(rows):
+    visible = [row for row in rows if row.tier != REMOVED]
+    visible.sort(key=lambda row: (row.thread, row.parent, -row.tier, -row.key, -row.weight, row.comment))
+    return [
+        (row.thread, row.parent or None, position, row.comment, row.up, row.down)
+        for _, group in groupby(visible, lambda row: (row.thread, row.parent))
+        for position, row in enumerate(group, 1)
+    ]
+
+
+def test_the_view_follows_a_plain_model_through_random_writes(store, reader, url, monkeypatch):
+    monkeypatch.setattr(writer, "STATEMENT_ROWS_MAX", 7)
+    rng, model, totals = random.Random(1), {}, Counter()
+    threads = IDS[-4:]
+    for _ in range(25):
+        cleared = rng.sample(threads, rng.choice([0, 0, 0, 1, 2]))
+        named = rng.sample(
+            [(thread, comment) for thread in threads for comment in IDS], rng.choice([0, 1, 8, 40])
+        )
+        rows = [
+            Row(
+                comment,
+                rng.choice(KEYS),
+                thread,
+                rng.choice(["", "", "a", IDS[-1]]),
+                rng.choice([0, 5, 2**63 - 1]),
+                rng.randrange(10**12),
+                rng.choice([REMOVED, LISTED, LISTED, LISTED, PINNED]),
+                rng.choice([-(2**63), 0, 0, 3]),
+            )
+            for thread, comment in named
+        ]
+        model = {key: row for key, row in model.items() if row.thread not in cleared}
+        model |= dict(zip(named, rows, strict=True))
+        now = Counter((row.thread, row.parent) for row in model.values() if row.tier != REMOVED)
+        put(store, rows, cleared=cleared, totals={group: now[group] for group in now | totals})
+        totals = now
+        assert view(url) == expected_view(model.values())
+        with reader.snapshot() as snapshot:
+            assert snapshot.partition_rows(0) == view(url)
+            assert snapshot.partition_totals(0) == totals
+            assert snapshot.thread_rows(IDS[-1]) == [row for row in view(url) if row[0] == IDS[-1]]
+
+
+def test_three_longest_ids_that_do_not_compress_fit_the_index(store, url):
+    thread, parent, comment = (random.Random(seed).randbytes(128).hex() for seed in range(3))
+    put(store, [Row(comment, thread=thread, parent=parent)])
+    assert view(url) == [(thread, parent, 1, comment, 0, 0)]
+
+
+@pytest.mark.parametrize("since", [None, Mark("state", 1), Mark("state", 3), Mark("other", 2)])
+def test_a_write_from_another_mark_changes_nothing(store, url, since):
+    put(store, [Row("a")])
+    put(store, [Row("a", up=1)])
+    with pytest.raises(MarkMoved):
+        store.write(0, since, Mark("state", 9), PAIRWISE, rows_of([Row("b")], cleared=["t"]))
+    assert (store.mark(0), view(url)) == (Mark("state", 2), [("t", None, 1, "a", 1, 0)])
+
+
+def test_of_writers_that_race_from_one_mark_exactly_one_wins(store, url):
+    def write(number):
+        rival = Database(url)
+        try:
+            rival.write(0, since, Mark("state", number), PAIRWISE, rows_of([Row("a", up=number)]))
+            return [number]
+        except MarkMoved:
+            return []
+        finally:
+            rival.close()
+
+    for first in (10, 20):
+        since = store.mark(0)
+        with ThreadPoolExecutor(4) as threads:
+            (winner,) = (n for won in threads.map(write, range(first, first + 4)) for n in won)
+        assert (store.mark(0).checkpoint, view(url)[0][4]) == (winner, winner)
+
+
+def test_a_first_write_removes_what_its_partition_left_and_no_more(store, reader, url):
+    put(store, [Row("a", thread="old"), Row("b", thread="hidden", tier=REMOVED)], partition=1)
+    put(store, [Row("a", thread="other")], partition=2)
+    sql(url, "delete from betarank_marks where partition = 1")
+    put(store, [Row("a", thread="new")], partition=1)
+    for table in ("comments", "groups"):
+        assert sql(url, f"select thread from betarank_{table} order by 1") == [("new",), ("other",)]
+
+
+def test_a_write_that_fails_late_leaves_nothing_and_can_be_retried(store, url):
+    put(store, [Row("a")])
+    sql(url, "alter table betarank_groups rename to aside")
+    with pytest.raises(Unavailable, match="betarank_groups"):
+        put(store, [Row("a", up=1)])
+    assert (store.mark(0).checkpoint, view(url)[0][4]) == (1, 0)
+    sql(url, "alter table aside rename to betarank_groups")
+    put(store, [Row("a", up=1)])
+    assert (store.mark(0).checkpoint, view(url)[0][4]) == (2, 1)
+
+
+def test_a_snapshot_does_not_see_later_writes(store, reader):
+    put(store, [Row("a")])
+    with reader.snapshot() as snapshot:
+        mark = snapshot.mark(0)
+        put(store, [Row("a", up=1), Row("b")])
+        assert (mark.checkpoint, snapshot.partition_rows(0)) == (1, [("t", None, 1, "a", 0, 0)])

@@ -1,0 +1,127 @@
+"""Opening a database: new, current, emptied, or not ours."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from betarank.errors import BadInput, Failure
+from betarank.local.child import free_port
+from betarank.store import tables
+from betarank.store.database import Database, Unavailable
+from betarank.store.engines import make_engine, parse_url
+from betarank.store.queries import Reader
+from tests.store.rows import Row, put, sql
+
+
+def test_the_migrations_end_in_the_tables_and_format_of_the_code(store, url):
+    engine = make_engine(parse_url(url), 1, writes=False)
+    options = {"version_table": tables.VERSION_TABLE, "include_name": lambda _, kind, __: kind != "index"}
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
+    engine.dispose()
+    assert ScriptDirectory(Path(tables.__file__).with_name("migrations")).get_heads() == [tables.FORMAT]
+
+
+def test_workers_may_open_an_empty_database_together(url):
+    workers = [Database(url) for _ in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda worker: (worker.open("site"), worker.close()), workers))
+    assert sql(url, "select * from betarank_owner") == [("site",)]
+
+
+def test_a_current_database_opens_without_alembic_and_keeps_its_rows(store, url):
+    put(store, [Row("a")])
+    script = (
+        "import sys, betarank.store.database as d; d.Database(sys.argv[1]).open('site'); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, url], text=True).split()
+    assert "alembic" not in loaded
+    assert sql(url, "select comment from betarank_rankings") == [("a",)]
+
+
+def test_another_prefix_is_refused(store, reader):
+    with pytest.raises(Failure, match="'site', not 'other'"):
+        store.open("other")
+    with reader.snapshot() as snapshot, pytest.raises(Failure, match="'site', not 'other'"):
+        snapshot.check("other")
+
+
+def test_a_newer_format_is_refused(store, url):
+    sql(url, "update betarank_format set version_num = '9999'")
+    with pytest.raises(Failure, match=r"format 9999.*Upgrade"):
+        store.open("site")
+
+
+@pytest.mark.parametrize("damage", ["drop table betarank_groups", "delete from betarank_format"])
+def test_a_damaged_database_starts_again_with_no_marks(store, url, damage):
+    put(store, [Row("a")])
+    sql(url, damage)
+    store.open("site")
+    assert (store.mark(0), sql(url, "select * from betarank_rankings")) == (None, [])
+
+
+def test_a_deleted_sqlite_file_is_noticed_and_made_again(tmp_path):
+    url = f"sqlite:///{tmp_path}/a.sqlite"
+    store = Database(url)
+    store.open("site")
+    put(store, [Row("a")])
+    (tmp_path / "a.sqlite").unlink()
+    with pytest.raises(Unavailable):
+        store.mark(0)
+    store.open("site")
+    put(store, [Row("b")])
+    assert sql(url, "select comment from betarank_rankings") == [("b",)]
+    store.close()
+
+
+def test_sqlite_serves_one_worker_at_a_time(tmp_path):
+    first, second = (Database(f"sqlite:///{tmp_path}/new/folder/a.sqlite") for _ in range(2))
+    first.claim()
+    with pytest.raises(Failure, match=r"another worker.*PostgreSQL"):
+        second.claim()
+    first.close()
+    second.claim()
+    second.close()
+
+
+def test_a_file_that_is_no_database_is_named(tmp_path):
+    (tmp_path / "a.sqlite").write_text("thread,comment\n" * 100)
+    with pytest.raises(Failure, match=r"a\.sqlite.*not a database"):
+        Database(f"sqlite:///{tmp_path}/a.sqlite").open("site")
+
+
+def test_reading_creates_no_file(tmp_path):
+    with pytest.raises(Unavailable), Reader(f"sqlite:///{tmp_path}/a.sqlite").snapshot():
+        pass
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "secret.db",
+        "mysql://u:secret@h/d",
+        "sqlite://",
+        "sqlite:///:memory:",
+        "postgresql://u:secret@h:port/d",
+    ],
+)
+def test_a_bad_url_is_bad_input_and_is_not_repeated(text):
+    with pytest.raises(BadInput) as refusal:
+        Database(text)
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "shape", ["postgres://u:secret@127.0.0.1:{}/d", "postgresql://127.0.0.1:{}/d?password=secret"]
+)
+def test_an_absent_server_is_unavailable_and_the_password_stays_out(shape):
+    with pytest.raises(Unavailable, match="refused") as fault:
+        Database(shape.format(free_port())).open("site")
+    assert "secret" not in str(fault.value)
