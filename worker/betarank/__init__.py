@@ -1,0 +1,37 @@
+"""Rank comments by their votes in the exact pairwise Bayesian order.
+
+Each name loads on first use, so that importing this package, as every command does, costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from betarank.errors import BadInput
+
+if TYPE_CHECKING:
+    from betarank.beta.verdict import compare
+    from betarank.order.ranking import Ranking, rank
+
+    __version__: str
+
+__all__ = ["BadInput", "Ranking", "compare", "rank"]
+
+_MODULES = {
+    "Ranking": "order.ranking",
+    "compare": "beta.verdict",
+    "rank": "order.ranking",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name):
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from betarank.beta.tally import prior_votes
+from betarank.beta.tally import Tally, prior_votes
 from betarank.columns.arrays import Records, with_room
 from betarank.columns.jit import lean_kernel
 from betarank.order.keys import wilson_z
@@ -92,6 +92,11 @@ class Forest(NamedTuple):
         tallies = int(self.head["used"][0]) + new_tallies
         lengths = 1, groups, rows + 1, tallies, tallies, tallies
         return Forest(*map(with_room, self, lengths))
+
+    def tally_of(self, row: int) -> Tally:
+        """A listed row's tally, without the prior."""
+        head, tally = self.head[0], self.tallies[self.rows[row + 1]["tally"]]
+        return int(tally["up"] - head["prior_up"]), int(tally["down"] - head["prior_down"])
 
 
 @lean_kernel

@@ -11,25 +11,20 @@ from betarank.columns.arrays import Ints, Records
 from betarank.columns.jit import kernel, lean_kernel
 from betarank.order.forest import Forest
 from betarank.order.tallies import upsets_past
-from betarank.order.tree import AFTER, BEFORE, NONE, Node, neighbour
+from betarank.order.tree import AFTER, BEFORE, Node, neighbour
 
 
 @lean_kernel
-def next_stretch(forest: Forest) -> tuple[Node, int]:
-    """Work off the queue up to a tally that is or was in a stretch: the first tally and length of a run around it.
-
-    The run is made of whole stretches, both as they were and as they are now. At the end it is (NONE, 0).
-    """
-    head, tallies = forest.head[0], forest.tallies
+def any_stretch_due(forest: Forest) -> bool:
+    """Work off the queue until its last tally is or was in a stretch, or none is left."""
+    head = forest.head[0]
     while head["queued"]:
-        head["queued"] -= 1
-        node = forest.queue[head["queued"]]
-        own = tallies[node]
-        due = own["queued"] and own["rows"] != NONE and (own["in_stretch"] or own["upsets"] > 0)
+        own = forest.tallies[forest.queue[head["queued"] - 1]]
+        if own["queued"] and own["rows"] and (own["in_stretch"] or own["upsets"]):
+            return True
         own["queued"] = False
-        if due:
-            return _run_around(tallies, node)
-    return NONE, 0
+        head["queued"] -= 1
+    return False
 
 
 @kernel
@@ -38,8 +33,8 @@ def deal_queued(forest: Forest) -> tuple[Ints, Ints]:
 
     It returns that one's tallies and their losses, for the caller to `deal`; at the end, empty arrays.
     """
-    while True:
-        node, length = next_stretch(forest)
+    while any_stretch_due(forest):
+        node, length = _run_around(forest.tallies, forest.queue[forest.head[0]["queued"] - 1])
         run, losses, order = (
             np.empty(length, np.int64),
             np.empty(length, np.int64),
@@ -56,9 +51,8 @@ def deal_queued(forest: Forest) -> tuple[Ints, Ints]:
             tied[start] += forest.tallies[run[at]]["ties"] > 0
             if tied[start] > 1:
                 return run, losses
-        if not length:
-            return run, losses
         deal(forest, run, order)
+    return np.empty(0, np.int64), np.empty(0, np.int64)
 
 
 @kernel
@@ -102,6 +96,7 @@ def deal(forest: Forest, run: Ints, order: Ints) -> None:
 
 @lean_kernel
 def _run_around(tallies: Records, node: Node) -> tuple[Node, int]:
+    """The first tally and the length of the least run that cuts no stretch, as they were or as they are."""
     first, last, length = node, node, 1
     ahead = upsets_past(tallies, node)
     behind = ahead - tallies[node]["net"]

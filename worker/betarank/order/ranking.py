@@ -1,0 +1,182 @@
+"""Ranking from Python: all at once with `rank` and `arrange`, or kept up to date in a `Ranking`."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+import numpy as np
+
+from betarank.beta.tally import COUNT_MAX, UNIFORM, Tally, checked_tally
+from betarank.columns.arrays import Ints, with_room
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+from betarank.errors import BadInput
+from betarank.order.arrange import arrange
+from betarank.order.forest import Forest
+from betarank.order.groups import deal_stretches, keyed_forest
+from betarank.order.methods import Method
+from betarank.order.rows import move, write_best
+from betarank.order.stretches import any_stretch_due
+from betarank.order.upsets import count_queued
+
+__all__ = ["Ranking", "arrange", "rank"]
+
+# Changes between two looks at whether the arrays have room: each needs at most one row and one tally.
+_CHANGES_AHEAD = 64
+
+
+def rank(
+    tallies: Mapping[str, Tally],
+    method: str = "pairwise",
+    prior: Tally = UNIFORM,
+    confidence: float = 0.8,
+    seed: int | None = None,
+) -> list[str]:
+    """The ids of a mapping from id to (up, down), best first, in O(n log n) steps plus the near ties.
+
+    >>> rank({"a": (3, 0), "b": (99, 1)})
+    ['b', 'a']
+    >>> rank({"a": (3, 0), "b": (99, 1)}, method="average")
+    ['a', 'b']
+    """
+    how = Method(method, prior, confidence, seed)
+    if not isinstance(tallies, Mapping):
+        raise BadInput(f"rank takes a mapping from id to (up, down), not a {type(tallies).__name__}")
+    names = list(tallies)
+    try:
+        ids = Texts.of(names)
+    except (TypeError, UnicodeEncodeError):
+        ids = Texts.of_bytes([_encoded(name) for name in names])
+    order = arrange(how, ids, np.zeros(len(names), np.int64), *_columns(tallies), np.zeros(len(names), bool))
+    return np.fromiter(names, object, len(names))[order].tolist()  # type: ignore[no-any-return]
+
+
+class Ranking:
+    """Comments that stay in order as their tallies change. It always equals `rank` of what it holds.
+
+    A change costs O(log n) steps plus its near ties. One thread at a time may use it.
+
+    >>> ranking = Ranking()
+    >>> ranking.set("a", 4, 0)
+    >>> ranking.set("b", 24, 3)
+    >>> list(ranking)
+    ['b', 'a']
+    >>> ranking.set("c", 71, 10)  # It closes a cycle.
+    >>> ranking.top(2), ranking["c"], len(ranking)
+    (['a', 'c'], (71, 10), 3)
+    """
+
+    def __init__(self, method: str = "pairwise", prior: Tally = UNIFORM, confidence: float = 0.8) -> None:
+        self._forest = keyed_forest(Method(method, prior, confidence))
+        self._rows: dict[str, int] = {}
+        self._free_rows: list[int] = []
+        self._names: list[str] = []  # By row, as are `_ids`.
+        self._ids = Texts.of_bytes([])
+        self._id_bytes = 0  # How much of `_ids.data` is written.
+        self._best = np.empty(0, np.int64)
+        self._room = 0  # Changes for which the forest is known to have room.
+
+    def set(self, comment: str, up: int, down: int) -> None:
+        """Add a comment, or replace its tally."""
+        if not (type(up) is type(down) is int and 0 <= up <= COUNT_MAX and 0 <= down <= COUNT_MAX):
+            up, down = checked_tally((up, down))
+        row = self._rows.get(comment) if isinstance(comment, str) else None
+        self._move(self._add(comment) if row is None else row, 0, up, down)
+
+    def remove(self, comment: str) -> None:
+        """Take a comment out. Raises KeyError if it is not there."""
+        row = self._rows.pop(comment)
+        self._move(row, -1, 0, 0)
+        self._names[row] = ""
+        self._free_rows.append(row)
+
+    def top(self, count: int) -> list[str]:
+        """The best `count` ids, or all if there are fewer, in O(count + log n) steps."""
+        if not isinstance(count, (int, np.integer)) or count < 0:
+            raise BadInput(f"top takes a whole number from 0 up, not {count!r}")
+        count = min(count, len(self._rows))
+        if count != len(self._best):
+            self._best = np.empty(count, np.int64)
+        _write_top(self._forest, self._best)
+        names = self._names
+        return [names[row] for row in self._best.tolist()]
+
+    def __iter__(self) -> Iterator[str]:
+        """The ids, best first, as they stand now."""
+        return iter(self.top(len(self)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __contains__(self, comment: object) -> bool:
+        return comment in self._rows
+
+    def __getitem__(self, comment: str) -> Tally:
+        """A comment's tally."""
+        return self._forest.tally_of(self._rows[comment])
+
+    def _add(self, comment: str) -> int:
+        text = np.frombuffer(_encoded(comment), np.uint8)
+        if self._id_bytes + len(text) > len(self._ids.data) or len(self._names) == len(self._ids.size):
+            self._pack_ids(len(text))
+        if not self._free_rows:
+            self._free_rows.append(len(self._names))
+            self._names.append("")
+        row, start = self._free_rows.pop(), self._id_bytes
+        self._id_bytes += len(text)
+        self._ids.data[start : self._id_bytes] = text
+        self._ids.start[row], self._ids.size[row] = start, len(text)
+        self._rows[comment], self._names[row] = row, comment
+        return row
+
+    def _pack_ids(self, extra_bytes: int) -> None:
+        """Write the ids afresh, without the removed ones and with room for as many again."""
+        data, start, size = Texts.of_bytes([name.encode() for name in self._names])
+        self._id_bytes, rows = len(data), len(size) + 1
+        data = with_room(data, 2 * len(data) + extra_bytes + rows)
+        self._ids = Texts(data, with_room(start, rows), with_room(size, rows))
+
+    def _move(self, row: int, group: int, up: int, down: int) -> None:
+        if not self._room:
+            self._forest = self._forest.with_room(1, len(self._names) + _CHANGES_AHEAD, _CHANGES_AHEAD)
+            self._room = _CHANGES_AHEAD
+        self._room -= 1
+        if _move_one(self._forest, self._ids, row, group, up, down):
+            deal_stretches(self._forest)
+
+
+def _encoded(comment: object) -> bytes:
+    if not isinstance(comment, str):
+        raise BadInput(f"an id is a string, not {comment!r}: pass str(id)")
+    try:
+        return comment.encode()
+    except UnicodeEncodeError:
+        raise BadInput(f"the id {comment!r} holds a lone surrogate, which is not text") from None
+
+
+def _columns(tallies: Mapping[str, Tally]) -> tuple[Ints, Ints]:
+    """Ups and downs. Pairs of plain ints are checked in bulk; anything else one by one."""
+    pairs = list(tallies.values())
+    if set(map(type, pairs)) <= {tuple, list} and set(map(len, pairs)) <= {2}:
+        counts = list(chain.from_iterable(pairs))
+        if set(map(type, counts)) == {int} and min(counts) >= 0 and max(counts) <= COUNT_MAX:
+            both = np.fromiter(counts, np.int64, len(counts))
+            return both[::2].copy(), both[1::2].copy()
+    up, down = np.empty((2, len(pairs)), np.int64)
+    for at, (comment, pair) in enumerate(tallies.items()):
+        try:
+            up[at], down[at] = checked_tally(pair)
+        except BadInput as error:
+            raise BadInput(f"comment {comment!r}: {error}") from None
+    return up, down
+
+
+@lean_kernel
+def _move_one(forest: Forest, ids: Texts, row: int, group: int, up: int, down: int) -> bool:
+    move(forest, ids, row, group, up, down, np.bool_(False))
+    count_queued(forest)
+    return any_stretch_due(forest)
+
+
+@lean_kernel
+def _write_top(forest: Forest, out: Ints) -> None:
+    write_best(forest, np.int64(0), out, np.int64(0), len(out))
