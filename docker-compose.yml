@@ -1,0 +1,86 @@
+# Kafka, PostgreSQL and two workers, reachable from this machine only.
+#   docker compose up --wait          the live page is on ports 6066 and 6067, Kafka on 9092
+#   docker compose run --rm tests     the integration tests, against this Kafka and PostgreSQL
+name: betarank
+
+x-servers-are-healthy: &servers-are-healthy
+  kafka: { condition: service_healthy }
+  postgres: { condition: service_healthy }
+
+x-worker: &worker
+  build: { context: ., target: worker }
+  environment:
+    BETARANK_BROKERS: kafka:19092
+    BETARANK_DATABASE: postgresql://betarank:${POSTGRES_PASSWORD:-betarank}@postgres/betarank
+  depends_on: *servers-are-healthy
+  init: true
+  cap_drop: [ALL]
+  restart: unless-stopped
+  stop_grace_period: 30s
+
+services:
+  kafka:
+    image: apache/kafka:4.2.2
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_LISTENERS: HOST://:9092,CONTAINERS://:19092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:9092,CONTAINERS://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,CONTAINERS:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: CONTAINERS
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS: 1000
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-cluster.sh, cluster-id, --bootstrap-server, "kafka:19092"]
+      interval: 15s
+      timeout: 15s
+      start_period: 60s
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: betarank
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-betarank}
+    ports: ["127.0.0.1:5432:5432"]
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      # By TCP, because the server that sets up a new volume answers on its socket too.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, betarank]
+      interval: 5s
+      start_period: 60s
+    restart: unless-stopped
+
+  worker-1:
+    <<: *worker
+    ports: ["127.0.0.1:6066:6066"]
+    volumes: ["worker-1:/var/lib/betarank"]
+
+  worker-2:
+    <<: *worker
+    ports: ["127.0.0.1:6067:6066"]
+    volumes: ["worker-2:/var/lib/betarank"]
+
+  tests:
+    profiles: [test]
+    build: { context: ., target: tests }
+    environment:
+      BETARANK_TEST_BROKERS: kafka:19092
+      BETARANK_TEST_POSTGRES: postgresql://betarank:${POSTGRES_PASSWORD:-betarank}@postgres
+    depends_on: *servers-are-healthy
+    init: true
+
+volumes:
+  kafka:
+  postgres:
+  worker-1:
+  worker-2:
