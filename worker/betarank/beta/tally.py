@@ -1,6 +1,7 @@
 """What a tally and a prior may be, and the checks that every public function shares."""
 
 import math
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
@@ -12,11 +13,16 @@ from betarank.errors import BadInput
 Tally = tuple[int, int]
 """(up, down)."""
 
+Prior = tuple[float | Fraction, float | Fraction]
+"""The parameters (a, b) of a Beta distribution."""
+
 UNIFORM = (1, 1)
 """The default prior, Beta(1, 1). A prior (a, b) is worth a - 1 upvotes and b - 1 downvotes."""
 
 # Votes, in a count or a prior. Floats hold such counts exactly and still tell neighbours' medians apart.
 COUNT_MAX = 10**12
+# Products of smaller priors would vanish as floats.
+PRIOR_MIN = 1e-100
 
 
 def checked_tally(tally: Any) -> Tally:
@@ -26,12 +32,24 @@ def checked_tally(tally: Any) -> Tally:
     (24, 3)
     """
     up, down = _pair(tally, "a tally is a pair (up, down)")
-    if type(up) is int and type(down) is int and 0 <= up <= COUNT_MAX and 0 <= down <= COUNT_MAX:
-        return up, down
+    return checked_count(up), checked_count(down)
+
+
+def checked_tallies(tallies: Any) -> tuple[Any, Any]:
+    """Ups and downs: two ints for one tally, two arrays for a pair of arrays or an array of (up, down) rows."""
+    if isinstance(tallies, np.ndarray) and tallies.ndim > 1:
+        if tallies.shape[-1] != 2:
+            raise BadInput(f"an array of tallies has rows (up, down), not the shape {tallies.shape}")
+        tallies = tallies[..., 0], tallies[..., 1]
+    up, down = _pair(tallies, "a tally is a pair (up, down)")
+    if getattr(up, "ndim", 0) or getattr(down, "ndim", 0):
+        return checked_counts(up), checked_counts(down)
     return checked_count(up), checked_count(down)
 
 
 def checked_count(count: Any) -> int:
+    if type(count) is int and 0 <= count <= COUNT_MAX:
+        return count
     if not (_is_number(count) and 0 <= count <= COUNT_MAX and count % 1 == 0):
         raise BadInput(f"a count is a whole number from 0 to {COUNT_MAX:,}, not {count!r}")
     return int(count)
@@ -55,8 +73,8 @@ def checked_counts(counts: Any) -> Ints:
 def checked_prior(prior: Any) -> tuple[Any, Any]:
     """Any two positive numbers: ints where they are whole, else as they came."""
     a, b = _pair(prior, "a prior is a pair (a, b)")
-    if not all(_is_number(value) and 0 < value <= COUNT_MAX for value in (a, b)):
-        raise BadInput(f"a prior is two numbers above 0 and at most {COUNT_MAX:,}, not {prior!r}")
+    if not all(_is_number(value) and PRIOR_MIN <= value <= COUNT_MAX for value in (a, b)):
+        raise BadInput(f"a prior is two positive numbers from {PRIOR_MIN} to {COUNT_MAX:,}, not {prior!r}")
     return (a if a % 1 else math.floor(a)), (b if b % 1 else math.floor(b))
 
 
@@ -70,7 +88,7 @@ def prior_votes(prior: Any) -> Tally:
         return 0, 0
     a, b = checked_prior(prior)
     if a % 1 or b % 1:
-        raise BadInput(f"ranking takes a prior of whole numbers, such as 3,2, not {a},{b}")
+        raise BadInput(f"this takes a prior of whole numbers, such as 3,2, not {a},{b}")
     return a - 1, b - 1
 
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from betarank.beta.median import median_odds, reach
+from betarank.beta.precise import precise_context
 from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weight
 from betarank.beta.tally import UNIFORM, Tally, checked_tally, prior_votes
 from betarank.columns.jit import lean_kernel
@@ -76,10 +77,7 @@ def exact_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
 
 
 def _precise_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
-    import mpmath  # Slow to load, and most processes never come here.
-
-    context = mpmath.MPContext()  # The global one's precision is shared with other threads.
-    context.prec = _PRECISE_BITS
+    context = precise_context(_PRECISE_BITS)
     first, second = (
         (a + 1) * (e + 1) * context.hyper([-a, -e, 1], [b + 2, c + 2], 1, maxterms=min(a, e) + 2)
         for a, b, c, e in ((u1, d1, u2, d2), (u2, d2, u1, d1))

@@ -1,0 +1,107 @@
+"""Expected rank: order by the chance of beating a comment picked at random from the group.
+
+That chance is the integral of a comment's density times the group's distribution function, so no pair
+need be looked at. But posteriors differ in width a millionfold, and no one grid suits them all. So the axis
+of log odds is halved level by level, each tally is sampled on the level whose cells are about as wide as it
+is, and the levels exchange their sums as polynomials, as in a multigrid method. The cost is linear.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from betarank.columns.arrays import Floats, Ints
+
+# Level 0 is one cell this wide, centred on even odds. It holds every posterior.
+_AXIS = 256.0
+# A posterior is cut off where its density has fallen by e to this power.
+_TAIL = 27.0
+# Keys are rounded to this, so that true ties are ties and the tie rule decides them.
+_RESOLUTION = 2.0**-32
+# Tallies sampled at once, which bounds the memory.
+_CHUNK = 512
+
+# A cell holds a polynomial density as its masses at the nodes of a Gauss rule on [-1, 1].
+_ORDER = 12
+_NODES, _WEIGHTS = legendre.leggauss(_ORDER)
+_BASIS = np.linalg.inv(legendre.legvander(_NODES, _ORDER - 1))  # Column k is 1 at node k and 0 at the others.
+_AT_HALVES = legendre.legval(np.concatenate([_NODES - 1, _NODES + 1]) / 2, _BASIS)
+_MERGE = _AT_HALVES.T
+_SPLIT = _AT_HALVES / _WEIGHTS[:, None] * np.tile(_WEIGHTS, 2) / 2
+_ACCUMULATE = legendre.legval(_NODES, legendre.legint(_BASIS, lbnd=-1)) / _WEIGHTS[:, None]
+
+
+def expected_rank_keys(up: Ints, down: Ints) -> Floats:
+    """Each comment's mean chance of beating the group's comments, itself included; higher is better.
+
+    A key is within 1e-9 of the true mean, and equal tallies get equal keys. With n comments, the expected
+    rank is n (1 - key) + 1/2.
+
+    >>> expected_rank_keys(np.array([1, 0]), np.array([0, 0])).round(6)  # (2/3 + 1/2) / 2, and the reverse.
+    array([0.583333, 0.416667])
+    """
+    if not len(up):
+        return np.zeros(0)
+    tallies, which, copies = np.unique(up + 1j * down, return_inverse=True, return_counts=True)
+    a, b, shares = tallies.real + 1, tallies.imag + 1, copies / len(up)
+    widths = np.minimum(2 * np.sqrt(1 / a + 1 / b), 1)
+    depths = np.ceil(np.log2(_AXIS / widths)).astype(np.int64)
+
+    levels: list[_Level] = []
+    for depth in range(depths.max(), 0, -1):
+        rows = np.flatnonzero(depths == depth)
+        levels.append(_Level(depth, rows, a[rows], b[rows], shares[rows], levels[-1] if levels else None))
+
+    keys = np.empty(len(tallies))
+    cells, wider, before = np.zeros(1, np.int64), np.zeros((1, _ORDER)), np.zeros(1)
+    for level in reversed(levels):
+        # `wider` is the mass of the levels above, and `before` is all the mass to the left of each cell.
+        parents = np.searchsorted(cells, level.parents)
+        cells, wider = level.cells, (wider[parents] @ _SPLIT).reshape(-1, _ORDER)
+        everything = wider + level.own + level.narrower
+        before = np.repeat(before[parents], 2)
+        before[1::2] += everything[::2].sum(axis=1)
+        beaten = (before[:, None] + everything @ _ACCUMULATE).ravel()
+        for chunk, nodes, masses in level.samples():
+            keys[level.rows[chunk]] = (masses * beaten[nodes]).sum(axis=1)
+        wider += level.own
+    return np.round(keys[which] / _RESOLUTION) * _RESOLUTION
+
+
+class _Level:
+    """The tallies of one depth, and the cells that they or narrower tallies touch, in pairs of halves."""
+
+    def __init__(
+        self, depth: int, rows: Ints, a: Floats, b: Floats, shares: Floats, below: "_Level | None"
+    ) -> None:
+        self.rows, self._a, self._b, self._width = rows, a, b, _AXIS / 2**depth
+        self._mode = np.log(a / b)
+        bell = np.sqrt(2 * _TAIL * (1 / a + 1 / b))
+        self._first = ((_AXIS / 2 + self._mode - bell - _TAIL / a) // self._width).astype(np.int64)
+        last = (_AXIS / 2 + self._mode + bell + _TAIL / b) // self._width
+        self._span = int((last - self._first).max(initial=0)) + 1
+
+        touched = (np.unique(self._first)[:, None] + np.arange(self._span)).ravel()
+        self.parents: Ints = np.unique((np.concatenate([touched, below.parents]) if below else touched) // 2)
+        self.cells = (2 * self.parents[:, None] + [0, 1]).ravel()
+        self.own, self.narrower = np.zeros((2, len(self.cells), _ORDER))
+        for chunk, nodes, masses in self.samples():
+            np.add.at(self.own.reshape(-1), nodes.ravel(), (masses * shares[chunk, None]).ravel())
+        if below:
+            halves = (below.own + below.narrower).reshape(-1, 2 * _ORDER)
+            self.narrower[np.searchsorted(self.cells, below.parents)] = halves @ _MERGE
+
+    def samples(self) -> Iterator[tuple[slice, Ints, Floats]]:
+        """For some tallies at a time: the numbers of their nodes, and their masses there."""
+        offsets = (np.arange(self._span)[:, None] + (_NODES + 1) / 2).ravel() * self._width
+        for start in range(0, len(self.rows), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            a, b, first = self._a[chunk, None], self._b[chunk, None], self._first[chunk, None]
+            from_mode = first * self._width - _AXIS / 2 - self._mode[chunk, None] + offsets
+            # Written from the minority's side, the two large terms of the log density cancel least.
+            minority, t = np.minimum(a, b), np.where(a < b, from_mode, -from_mode)
+            masses = np.exp(minority * t - (a + b) * np.log1p(minority / (a + b) * np.expm1(t)))
+            masses *= np.tile(_WEIGHTS, self._span)
+            nodes = np.searchsorted(self.cells, first) * _ORDER + np.arange(len(offsets))
+            yield chunk, nodes, masses / masses.sum(axis=1, keepdims=True)
