@@ -150,8 +150,10 @@ def _upsert(connection: Connection, table: Table, partition: int, columns: dict[
 
 def _chunks(connection: Connection, columns: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Queries, with their parameters, that together return these rows."""
-    for start in range(0, len(columns["thread"].size), STATEMENT_ROWS_MAX):
-        part = slice(start, start + STATEMENT_ROWS_MAX)
+    # A thread's rows share its id's bytes. Sent together, they meet the same index pages, which is faster.
+    order = np.argsort(columns["thread"].start, kind="stable")
+    for start in range(0, len(order), STATEMENT_ROWS_MAX):
+        part = order[start : start + STATEMENT_ROWS_MAX]
         chunk: dict[str, Texts | Ints] = {
             name: column.take(part) if isinstance(column, Texts) else column[part]
             for name, column in columns.items()

@@ -1,5 +1,6 @@
 """Reading the stored rankings: for the read API, `show` and `verify`."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -80,7 +81,7 @@ class Snapshot:
     """The tables at one moment. The top level's parent is the empty string, but None in a `Ranked`."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self._dialect = connection, connection.dialect.name
 
     def check(self, prefix: str | None = None) -> None:
         """Raise `Failure` unless a worker has set this database up, for this prefix if one is given."""
@@ -96,7 +97,7 @@ class Snapshot:
     def partition_rows(self, partition: int) -> list[Ranked]:
         """A partition's part of the view, by thread, parent and position."""
         with whole_table_time(self._connection):
-            return [Ranked(*row) for row in self._run(statements.PARTITION_ROWS, partition=partition)]
+            return [Ranked._make(row) for row in self._run(statements.PARTITION_ROWS, partition=partition)]
 
     def partition_totals(self, partition: int) -> dict[tuple[str, str], int]:
         """The number of visible comments under each (thread, parent) that has any."""
@@ -108,7 +109,7 @@ class Snapshot:
 
     def thread_rows(self, thread: str) -> list[Ranked]:
         """A thread's part of the view: the top level, then the replies by parent."""
-        return [Ranked(*row) for row in self._run(statements.THREAD_ROWS, thread=thread)]
+        return [Ranked._make(row) for row in self._run(statements.THREAD_ROWS, thread=thread)]
 
     def source(self, thread: str) -> Source | None:
         """None for a thread with no stored comment."""
@@ -126,7 +127,9 @@ class Snapshot:
 
     def reply_totals(self, thread: str, parents: list[str]) -> dict[str, int]:
         """The number of visible direct replies, for each of these that leads to a visible reply."""
-        return self._totals(statements.REPLY_TOTALS, thread=thread, ids=parents)
+        return self._totals(
+            statements.reply_totals(self._dialect), thread=thread, ids=json.dumps(parents, ensure_ascii=False)
+        )
 
     def best(
         self,
@@ -144,14 +147,14 @@ class Snapshot:
         found: list[Comment] = []
         group = {"thread": thread, "parent": parent, **(after._asdict() if after else {})}
         for condition in (statements.TIED_AFTER, statements.WORSE) if after else ("true",):
-            query = statements.group_query(placeholders, condition)
+            query = statements.group(self._dialect, placeholders, condition)
             ids, numbers = self._packed(query, **group, limit=limit - len(found))
             found += map(Comment, ids.split("\n"), *numbers.reshape(-1, 5).T.tolist())
         return found
 
     def group(self, thread: str, parent: str, limit: int, *, instead: Comment | None = None) -> Comments:
         """A group's visible comments as columns. `instead` comes first, and replaces the row of its id."""
-        query = statements.group_query(False, "comment <> :comment")
+        query = statements.group(self._dialect, False, "comment <> :comment")
         left_out = instead.comment if instead else ""
         ids, numbers = self._packed(query, thread=thread, parent=parent, comment=left_out, limit=limit)
         if instead:
@@ -160,7 +163,7 @@ class Snapshot:
             Texts.split(ids.encode()) if ids else Texts.absent(0), *numbers.reshape(-1, 5).T.copy()
         )
 
-    def _run(self, query: Executable, /, **values: object) -> CursorResult[Any]:
+    def _run(self, query: Executable, /, **values: object) -> CursorResult[*tuple[Any, ...]]:
         return self._connection.execute(query, values)
 
     def _packed(self, query: Executable, /, **values: object) -> tuple[str, Ints]:

@@ -1,33 +1,160 @@
 """Every URL that a worker serves."""
 
+import logging
 import time
 from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from betarank.errors import BadInput
 from betarank.settings import Settings
-from betarank.store.database import Database
+from betarank.store.database import Database, Unavailable
+from betarank.store.queries import Reader, Snapshot
 from betarank.stream.status import Status
-from betarank.web import health, metrics
+from betarank.web import answers, health, metrics, openapi
+from betarank.web.pool import Pool
+from betarank.web.shapes import Error, Health, RankingQuery, ThreadsQuery
+
+log = logging.getLogger(__name__)
+
+# Threads, each with a connection. They share the GIL with the votes, so more would only take from those.
+# Requests for another method have their own, and never hold up those that read the index.
+_INDEX_THREADS, _RERANK_THREADS = 3, 1
+
+_PAGE = Path(__file__).with_name("page")
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_ERRORS = {
+    400: "bad_request",
+    404: "not_found",
+    405: "read_only",
+    422: "too_large",
+    500: "internal",
+    503: "unavailable",
+}
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Query = TypeVar("Query")
 
 
 def routes(database: Database, status: Status, settings: Settings) -> list[web.RouteDef]:
+    """The last route takes every other path, so mount these after any others."""
+    reader = Reader(database.url, _INDEX_THREADS + _RERANK_THREADS)
+    index_pool, rerank_pool = Pool(_INDEX_THREADS), Pool(_RERANK_THREADS)
     registry = metrics.registry(status)
+
+    async def read(pool: Pool, answer: Callable[[Snapshot, Query], object], query: Query) -> web.Response:
+        def job() -> bytes:
+            with reader.snapshot() as snapshot:
+                return msgspec.json.encode(answer(snapshot, query))
+
+        return web.Response(body=await pool.run(job), content_type="application/json")
+
+    async def ranking(request: web.Request) -> web.Response:
+        query = _parse(request, RankingQuery)
+        pool = index_pool if query.method in (None, settings.method) else rerank_pool
+        return await read(pool, answers.ranking, query)
+
+    async def threads(request: web.Request) -> web.Response:
+        return await read(index_pool, answers.threads, _parse(request, ThreadsQuery))
 
     async def scrape(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    def probe(faults: Callable[[Status, float], list[str]]) -> Handler:
-        async def answer(_: web.Request) -> web.Response:
-            reasons = faults(status, time.monotonic())
-            return web.json_response({"ok": not reasons, "reasons": reasons}, status=503 if reasons else 200)
+    handlers: dict[str, Handler] = {
+        "/": _file(_PAGE / "index.html"),
+        **{f"/page/{file.name}": _file(file) for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES},
+        "/threads": threads,
+        "/threads/{thread:.+}": ranking,
+        "/ranking": ranking,
+        "/openapi.json": _describe,
+        "/metrics": scrape,
+        "/livez": _probe(health.not_live, status),
+        "/readyz": _probe(health.not_ready, status),
+        r"/{rest:[\s\S]*}": _nothing,
+    }
+    return [web.route("*", path, _guarded(handler)) for path, handler in handlers.items()]
 
-        return answer
 
-    return [
-        web.get("/metrics", scrape),
-        web.get("/livez", probe(health.not_live)),
-        web.get("/readyz", probe(health.not_ready)),
-    ]
+def _guarded(handler: Handler) -> Handler:
+    """Allow only reading, turn every fault into JSON, and add the headers of every response."""
+
+    async def guarded(request: web.Request) -> web.StreamResponse:
+        response: web.StreamResponse
+        try:
+            if request.method in ("GET", "HEAD") or handler is _nothing:
+                response = await handler(request)
+            else:
+                response = _error(405, "this API only reads")
+                response.headers["Allow"] = "GET, HEAD"
+        except web.HTTPError as error:
+            response = _error(error.status, str(error.text))
+        except BadInput as error:
+            response = _error(400, str(error))
+        except Unavailable as error:
+            log.debug(
+                "a read failed: %s", error
+            )  # The writer reports an outage; readers would flood the log.
+            response = _error(503, "the database is not available; try again")
+        except Exception:
+            log.exception("a request failed")
+            response = _error(500, "the worker's log has the cause")
+        response.headers.update(_HEADERS)
+        return response
+
+    return guarded
+
+
+def _parse(request: web.Request, shape: type[Query]) -> Query:
+    given = [*request.query.items(), *request.match_info.items()]
+    names = [name for name, _ in given]
+    if len(set(names)) < len(names):
+        raise BadInput(f"the parameter {max(names, key=names.count)!r} is given twice")
+    try:
+        request.raw_path.encode()
+        return msgspec.convert(dict(given), shape, strict=False)
+    except UnicodeError:
+        raise BadInput("the URL is not UTF-8") from None
+    except msgspec.ValidationError as error:
+        raise BadInput(f"a parameter is wrong: {error}".replace("`$.", "`")) from None
+
+
+def _json(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
+
+
+def _error(status: int, message: str) -> web.Response:
+    return _json(Error(_ERRORS[status], message), status)
+
+
+def _file(path: Path) -> Handler:
+    async def serve(_: web.Request) -> web.Response:
+        return web.Response(body=path.read_bytes(), content_type=_MEDIA_TYPES[path.suffix], charset="utf-8")
+
+    return serve
+
+
+def _probe(faults: Callable[[Status, float], list[str]], status: Status) -> Handler:
+    async def answer(_: web.Request) -> web.Response:
+        reasons = faults(status, time.monotonic())
+        return _json(Health(not reasons, reasons), 503 if reasons else 200)
+
+    return answer
+
+
+async def _describe(_: web.Request) -> web.Response:
+    return _json(openapi.description())
+
+
+async def _nothing(_: web.Request) -> web.Response:
+    raise web.HTTPNotFound(text="there is nothing at this path; /openapi.json lists those that exist")

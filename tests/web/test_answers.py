@@ -1,0 +1,115 @@
+"""Nested replies, explanations and the search for threads."""
+
+import pytest
+from scipy.stats import beta
+
+from betarank.order.methods import Method
+from betarank.threads.rows import PINNED, REMOVED
+from betarank.web import answers
+from tests.store.rows import Row, put
+from tests.web.conftest import on_sqlite_only
+
+
+def outline(group):
+    """Each comment's id, or its id in brackets for a placeholder, with its reply count and replies."""
+    return [
+        (
+            f"[{e['comment']}]" if e.get("removed") else e["comment"],
+            e["replies"]["total"],
+            *outline(e["replies"]),
+        )
+        for e in group["comments"]
+    ]
+
+
+def test_replies_nest_best_first_and_each_parent_has_a_cursor(api, store):
+    replies = [Row(f"a{n}", key=n, parent="a") for n in range(4)]
+    put(store, [Row("a", 2), Row("b", 1), *replies, Row("deep", parent="a3")])
+    page = api.get("/threads/t", depth=1, replies=2)
+    assert outline(page) == [("a", 4, ("a3", 1), ("a2", 0)), ("b", 0)]
+    under_a, under_b = (entry["replies"] for entry in page["comments"])
+    assert under_b["next"] is None
+    rest = api.get("/threads/t", parent="a", cursor=under_a["next"], depth=0)
+    assert (rest["parent"], rest["total"], outline(rest)) == ("a", 4, [("a1", 0), ("a0", 0)])
+    deeper = api.get("/threads/t", parent="a3", cursor=under_a["comments"][0]["replies"]["next"], depth=0)
+    assert outline(deeper) == [("deep", 0)]
+
+
+@pytest.mark.parametrize("method", ["pairwise", "average"])
+def test_a_removed_comment_holds_a_place_only_on_the_way_to_a_visible_reply(api, store, method):
+    def removed(comment, parent=""):
+        return Row(comment, 9, parent=parent, up=50, tier=REMOVED)
+
+    visible = [
+        Row("A", 1, up=1, down=11),
+        Row("B", 2, up=1),
+        Row("live", parent="C1"),
+        Row("too", parent="B1"),
+    ]
+    put(
+        store,
+        [*visible, removed("B1", "B"), removed("C"), removed("C1", "C"), removed("D"), removed("D1", "D")],
+    )
+    assert [entry["comment"] for entry in api.get("/threads/t", method=method)["comments"]] == ["B", "A"]
+    page = api.get("/threads/t", depth=3, method=method)
+    assert outline(page) == [
+        ("B", 0, ("[B1]", 1, ("too", 0))),
+        ("A", 0),
+        ("[C]", 0, ("[C1]", 1, ("live", 0))),
+    ]
+    assert (page["total"], set(page["comments"][2])) == (2, {"comment", "removed", "replies"})
+
+
+def test_loops_of_parents_end(api, store):
+    hidden = [Row("x", parent="y", tier=REMOVED), Row("y", parent="x", tier=REMOVED)]
+    put(store, [Row("a", parent="b"), Row("b", parent="a"), Row("self", parent="self"), *hidden])
+    found = {
+        parent: outline(api.get("/threads/t", parent=parent, depth=10)) for parent in ("", "a", "self", "x")
+    }
+    assert found == {"": [], "a": [("b", 1, ("a", 1))], "self": [("self", 1)], "x": []}
+
+
+def test_a_chain_of_ten_thousand_removed_comments_leads_to_its_last_reply(api, store):
+    chain = [Row(str(n), parent=str(n - 1) if n else "", tier=REMOVED) for n in range(10_000)]
+    put(store, [*chain, Row("end", parent="9999")])
+    assert outline(api.get("/threads/t", depth=2)) == [("[0]", 0, ("[1]", 0, ("[2]", 0)))]
+
+
+@on_sqlite_only
+@pytest.mark.parametrize(("limit", "value"), [("ENTRIES_MAX", 6), ("GROUPS_MAX", 2)])
+def test_a_group_that_finds_no_room_keeps_its_total_and_a_cursor(api, store, monkeypatch, limit, value):
+    monkeypatch.setattr(answers, limit, value)
+    put(
+        store, [*map(Row, "abc"), *(Row(f"{parent}{n}", parent=parent) for parent in "abc" for n in range(3))]
+    )
+    page = api.get("/threads/t", depth=5)
+    assert outline(page) == [("a", 3, ("a0", 0), ("a1", 0), ("a2", 0)), ("b", 3), ("c", 3)]
+    assert [bool(entry["replies"]["next"]) for entry in page["comments"]] == [False, True, True]
+
+
+@on_sqlite_only
+def test_an_explanation_uses_the_stored_prior_and_looks_beyond_the_page(api, store):
+    rows = [Row("a", 2, up=23, down=3, tier=PINNED), Row("b", 1, up=3)]
+    put(store, rows, method=Method("pairwise", prior=(2, 1)))
+    (entry,) = api.get("/threads/t", explain="true", limit=1)["comments"]
+    assert entry["pinned"]
+    assert [entry["mean"], entry["chance"]] == pytest.approx([25 / 29, 1365 / 2728])
+    assert entry["interval"] == pytest.approx(beta(25, 4).interval(0.9))
+    assert "chance" not in api.get("/threads/t", explain="true")["comments"][1]
+    assert api.get("/threads/t", explain="true", parent="b")["comments"] == []
+
+
+def test_threads_are_found_by_the_start_of_their_id(api, store):
+    names = ["B", "a", "a%", "a_", "ab", "a\U0010ffffz", "b"]
+    put(store, [*(Row("c", thread=name) for name in names), Row("r", thread="a", parent="c")])
+
+    def found(**parameters):
+        return [thread["thread"] for thread in api.get("/threads", **parameters)["threads"]]
+
+    assert (found(), found(start="a"), found(start="a%"), found(start="z")) == (
+        names,
+        names[1:-1],
+        ["a%"],
+        [],
+    )
+    assert api.get("/threads", limit=1) == {"threads": [{"thread": "B", "total": 1}]}

@@ -1,0 +1,180 @@
+"""A reader who pages through a group sees each comment once."""
+
+import random
+import sqlite3
+from urllib.parse import quote
+
+import pytest
+from sqlalchemy import Engine, event
+
+import betarank
+from betarank.order.methods import METHODS, Method
+from betarank.store.queries import Comment
+from betarank.threads.rows import PINNED, REMOVED
+from betarank.web import paging
+from betarank.web.cursor import Cursor
+from tests.store.rows import Row, put
+from tests.web.conftest import on_sqlite_only
+
+
+def ids(page):
+    return [entry["comment"] for entry in page["comments"]]
+
+
+def pages(api, path="/threads/t", **parameters):
+    cursor = ""
+    while cursor is not None:
+        page = api.get(path, cursor=cursor, **parameters)
+        yield ids(page)
+        cursor = page["next"]
+
+
+def ladder(count, **fields):
+    """Comments in the same order by their stored key and by net votes."""
+    return [Row(f"c{n:05}", key=-n, up=count - n, **fields) for n in range(count)]
+
+
+def test_a_page_is_shaped_like_a_ranking_record(api, store):
+    put(store, [Row("c4", 1, up=4), Row("c9", 2, up=24, down=3), Row("gone", 3, up=50, tier=REMOVED)])
+    assert api.get("/threads/t") == {
+        "thread": "t",
+        "parent": None,
+        "method": "pairwise",
+        "version": 1,
+        "total": 2,
+        "comments": [{"comment": "c9", "up": 24, "down": 3}, {"comment": "c4", "up": 4, "down": 0}],
+        "next": None,
+    }
+
+
+@pytest.mark.parametrize("method", ["pairwise", "net"])
+def test_a_comment_that_jumps_to_first_is_neither_missed_nor_makes_a_repeat(api, store, method):
+    rows = ladder(301)
+    put(store, rows)
+    reading = pages(api, limit=100, method=method)
+    first = next(reading)
+    put(store, [rows[-1]._replace(key=1, up=999)], totals={})
+    order = [row.comment for row in rows]
+    assert [first, *reading] == [order[:100], [order[-1], *order[100:199]], order[199:299], [order[299]]]
+    assert ids(api.get("/threads/t", limit=2, method=method)) == [order[-1], order[0]]
+
+
+def test_each_comment_comes_once_however_the_order_churns(api, store):
+    rng, rows, seen = random.Random(1), ladder(1000), []
+    put(store, rows)
+    for page in pages(api, limit=130):
+        seen += page
+        put(store, [row._replace(key=rng.random()) for row in rows])
+    assert sorted(seen) == [row.comment for row in rows]
+
+
+@pytest.mark.parametrize("method", ["pairwise", "net"])
+def test_paging_goes_on_past_what_a_cursor_remembers_through_ties_and_placeholders(api, store, method):
+    rows = [Row(f"c{n:05}", key=-(n // 700), up=9 - n // 700) for n in range(1750)]
+    removed = [Row(f"b{n:03}", tier=REMOVED) for n in range(400)]
+    put(store, [*rows, *removed, *(Row(f"r{row.comment}", parent=row.comment) for row in removed)])
+    seen = []
+    for page in pages(api, limit=300, method=method, depth=0):
+        seen += page
+        if len(seen) == 1200:  # The first falls to the end, and the one that the cursor stands on rises.
+            put(store, [rows[0]._replace(key=-9, up=0), rows[1199]._replace(key=9, up=99)], totals={})
+    assert seen == [row.comment for row in rows + removed]
+
+
+@on_sqlite_only
+def test_the_fullest_cursor_fits_a_request_with_the_longest_ids(api, store):
+    thread, parent = "😀" * 64, "😁" * 64
+    big = 10**12
+    rows = [Row(f"{n:0256}", -n - 0.1, thread, parent, big, big, weight=2 * big) for n in range(1002)]
+    put(store, rows)
+    options = {"parent": parent, "method": "pairwise", "seed": 2**63 - 1, "depth": 0, "replies": 1000}
+    cursor = api.get(f"/threads/{quote(thread)}", limit=1000, **options)["next"]
+    for row in rows[1000:]:
+        page = api.get(f"/threads/{quote(thread)}", limit=1, cursor=cursor, **options)
+        assert ids(page) == [row.comment]
+        cursor = page["next"]
+
+
+@on_sqlite_only
+@pytest.mark.parametrize("method", METHODS)
+def test_another_method_gives_the_order_of_the_library_with_pinned_comments_first(api, store, method):
+    rng = random.Random(2)
+    tallies = {f"c{n}": (rng.randrange(30), rng.randrange(9)) for n in range(40)}
+    rows = [Row(comment, up=up, down=down) for comment, (up, down) in tallies.items()]
+    own = Method("wilson" if method == "net" else "net", prior=(3, 2))
+    put(store, rows, method=own)
+    seen = [comment for page in pages(api, method=method, seed=7, limit=15) for comment in page]
+    assert seen == betarank.rank(tallies, method=method, prior=(3, 2), seed=7)
+    put(store, [Row("notice", down=50, tier=PINNED)], method=own, totals={})
+    assert ids(api.get("/threads/t", method=method, limit=1)) == ["notice"]
+
+
+@on_sqlite_only
+def test_a_thompson_draw_is_the_seeds_own_and_survives_a_newcomer(api, store):
+    put(store, [Row(f"c{n}") for n in range(30)])
+    mine = ids(api.get("/threads/t", method="thompson", seed=1))
+    assert mine != ids(api.get("/threads/t", method="thompson", seed=2))
+    put(store, [Row("b")], totals={})
+    assert [c for c in ids(api.get("/threads/t", method="thompson", seed=1)) if c != "b"] == mine
+    assert ids(api.get("/threads/t", method="thompson")) != ids(api.get("/threads/t", method="thompson"))
+
+
+@on_sqlite_only
+def test_too_many_comments_for_another_method_are_refused(api, store, monkeypatch):
+    monkeypatch.setattr(paging, "RERANKED_MAX", 4)
+    put(store, ladder(5))
+    assert api.get("/threads/t", 422, method="net")["error"] == "too_large"
+    assert api.get("/threads/t")["total"] == 5
+
+
+@on_sqlite_only
+def test_a_cursor_serves_only_the_listing_that_gave_it(api, store):
+    put(store, [*ladder(3), *ladder(3, thread="u")])
+    cursor = api.get("/threads/t", limit=1)["next"]
+    for change in (
+        {"thread": "u"},
+        {"parent": "c"},
+        {"method": "net"},
+        {"cursor": cursor[:-2]},
+        {"cursor": "é"},
+    ):
+        assert "cursor" in api.get("/ranking", 400, **{"thread": "t", "cursor": cursor} | change)["message"]
+
+
+@on_sqlite_only
+@pytest.mark.parametrize(
+    "after", [Comment("a\0", 0, 0, 1, 0, 0), Comment("a", -1, 0, 1, 0, 0), Comment("a", 0, 0, 1, 2**63, 0)]
+)
+def test_a_cursor_with_impossible_values_is_refused(api, store, after):
+    put(store, ladder(3))
+    cursor = Cursor.new()._replace(after=after).encode(("t", "", "net", None))
+    assert api.get("/threads/t", 400, method="net", cursor=cursor)["error"] == "bad_request"
+
+
+def test_twenty_of_five_thousand_cost_what_twenty_of_fifty_do(api, store):
+    """Counts SQLite's steps and the rows that PostgreSQL's plans handle, over all of a request's queries."""
+    put(store, [Row(f"c{n}", thread=str(size), key=n % 3) for size in (50, 5000) for n in range(size)])
+    work = []
+
+    def rows_handled(plan):
+        own = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+        return own + sum(map(rows_handled, plan.get("Plans", [])))
+
+    def measure(_connection, cursor, statement, parameters, *_):
+        if isinstance(cursor, sqlite3.Cursor):
+            cursor.connection.set_progress_handler(lambda: work.append(1), 1)
+        else:
+            cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", parameters)
+            work.append(rows_handled(cursor.fetchone()[0][0]["Plan"]))
+
+    def cost(thread):
+        work.clear()
+        assert len(ids(api.get(f"/threads/{thread}", limit=20, depth=1))) == 20
+        return sum(work)
+
+    api.get("/threads/50")
+    event.listen(Engine, "before_cursor_execute", measure)
+    try:
+        assert 0 < cost(5000) <= 1.2 * cost(50)
+    finally:
+        event.remove(Engine, "before_cursor_execute", measure)

@@ -1,0 +1,78 @@
+"""What a reader has been shown of a group. It travels with the reader, so the server keeps nothing."""
+
+import base64
+import secrets
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+
+from betarank.errors import BadInput
+from betarank.events.limits import COUNT_MAX
+from betarank.store.queries import Comment
+
+# Ids that a cursor remembers, and bytes for each. With the longest ids they just fit the request line of
+# 8 KB that aiohttp and most proxies allow. An unseen comment is taken for a seen one once in four million.
+REMEMBERED_MAX = 1000
+_HASH_BYTES = 4
+_SALT_BYTES = _CHECK_BYTES = 4
+
+
+class Cursor(NamedTuple):
+    salt: bytes
+    """Keys the hashes, so that nobody can pick ids that collide."""
+    seen: bytes = b""
+    after: Comment | None = None
+    """The last comment shown, once no more can be remembered."""
+
+    @staticmethod
+    def new() -> "Cursor":
+        return Cursor(secrets.token_bytes(_SALT_BYTES))
+
+    @property
+    def remembered(self) -> int:
+        return len(self.seen) // _HASH_BYTES
+
+    def unseen(self, comments: list[Comment]) -> list[Comment]:
+        if not self.seen:
+            return comments
+        seen = {self.seen[at : at + _HASH_BYTES] for at in range(0, len(self.seen), _HASH_BYTES)}
+        return [comment for comment in comments if self._hash(comment) not in seen]
+
+    def past(self, page: list[Comment]) -> "Cursor":
+        """The cursor of a reader who has also been shown this page."""
+        room = REMEMBERED_MAX - self.remembered
+        seen = self.seen + b"".join(map(self._hash, page[:room]))
+        return Cursor(self.salt, seen, page[-1] if len(page) > room else None)
+
+    def encode(self, listing: tuple[object, ...]) -> str:
+        """Text for a URL, which `decode` takes only with the same description of what is being listed."""
+        body = msgspec.msgpack.encode(self)
+        return base64.urlsafe_b64encode(_check(listing, body) + body).decode().rstrip("=")
+
+    @staticmethod
+    def decode(text: str, listing: tuple[object, ...]) -> "Cursor":
+        try:
+            data = base64.urlsafe_b64decode(text + "==")
+            check, body = data[:_CHECK_BYTES], data[_CHECK_BYTES:]
+            cursor = msgspec.msgpack.decode(body, type=Cursor)
+            if check == _check(listing, body) and cursor._is_sound():
+                return cursor
+        except (ValueError, msgspec.DecodeError):
+            pass
+        raise BadInput("the cursor is damaged, or belongs to another thread, parent, method or seed")
+
+    def _is_sound(self) -> bool:
+        """The check is no secret, so a cursor's values may be anything."""
+        if last := self.after:
+            tally_fits = 0 <= min(last.up, last.down) <= max(last.up, last.down) <= 2 * COUNT_MAX
+            if "\0" in last.comment or "\n" in last.comment or not tally_fits or max(last[1:]) >= 2**63:
+                return False
+        return len(self.salt) == _SALT_BYTES and self.remembered <= REMEMBERED_MAX
+
+    def _hash(self, comment: Comment) -> bytes:
+        return blake2b(comment.comment.encode(), digest_size=_HASH_BYTES, salt=self.salt).digest()
+
+
+def _check(listing: tuple[object, ...], body: bytes) -> bytes:
+    return blake2b(msgspec.msgpack.encode(listing) + body, digest_size=_CHECK_BYTES).digest()
