@@ -29,10 +29,12 @@ class _Given(NamedTuple):
     text: str
 
 
-def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_settings(
+    *names: str, own_flags: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command `--config` and the flags of these settings, start its log, and pass it `settings`.
 
-    Settings that are not named keep their defaults.
+    Settings that are not named keep their defaults. The command declares the flags of `own_flags` itself.
     """
 
     def decorate(command: Callable[..., None], /) -> Callable[..., None]:
@@ -44,7 +46,9 @@ def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., 
             command(settings=settings, **arguments)
 
         # Click lists options in the reverse of this order; the command's own come first.
-        options = [option for name in SETTINGS if name in names for option in _options(name)]
+        options = [
+            option for name in SETTINGS if name in {*names} - {*own_flags} for option in _options(name)
+        ]
         own = getattr(command, "__click_params__", [])
         configured.__click_params__ = [_config_option(), *reversed(options), *own]  # type: ignore[attr-defined]
         return configured

@@ -1,6 +1,7 @@
 """Users' text on its way to a terminal."""
 
 import re
+import sys
 
 # C0 and C1 controls but the newline, line separators, the marks that reorder text, and lone surrogates.
 _CONTROLS = re.compile(
@@ -15,3 +16,7 @@ def printable(text: str) -> str:
     a\u001b[2J\u202e
     """
     return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
+def warn(message: str) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,104 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from betarank.cli import COMMANDS, extras
+from betarank.errors import Failure
+from tests.cli.running import betarank
+
+COMMAND = [sys.executable, "-m", "betarank"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help(name):
+    assert f"Usage: betarank {name}" in betarank(name, "--help").stdout
+
+
+def test_version():
+    assert betarank("--version").stdout == f"betarank {version('betarank')}\n"
+
+
+@pytest.mark.parametrize("command", [[], ["rank"], ["run"]])
+def test_help_loads_nothing_heavy(command):
+    run = subprocess.run(
+        [sys.executable, "-Ximporttime", *COMMAND[1:], *command, "--help"], capture_output=True
+    )
+    loaded = {line.split(b"|")[-1].strip() for line in run.stderr.splitlines()}
+    assert run.returncode == 0 and b"click" in loaded
+    assert not loaded & {b"numpy", b"pyarrow", b"faust", b"sqlalchemy", b"rich"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("r", ["rank", "run"]), ("run --acc", ["--accept-gap"]), ("run --method w", ["wilson"])],
+)
+def test_shell_completion(typed, offered):
+    result = betarank(
+        _BETARANK_COMPLETE="bash_complete", COMP_WORDS=f"betarank {typed}", COMP_CWORD=str(len(typed.split()))
+    )
+    assert result.stdout.split() == [f"plain,{word}" for word in offered]
+
+
+@pytest.mark.parametrize(
+    "arguments", [["rank", "no\x1b[2J\u202e"], ["erase", "a", "b\x1b\x9b", "--mode=retract"]]
+)
+def test_control_codes_in_an_error_are_spelt_out(arguments):
+    result = betarank(*arguments)
+    assert result.exit_code == 2 and "\\u001b" in result.stderr
+    assert result.stderr.replace("\n", "").isprintable()
+
+
+def test_ctrl_c_ends_quietly():
+    with subprocess.Popen([*COMMAND, "send", "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdin.write(b"x" * 1_000_000)  # More than a pipe holds, so the command is reading by now.
+        child.send_signal(signal.SIGINT)
+        assert (child.communicate()[1], child.returncode) == (b"", 130)
+
+
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = subprocess.run(
+        [*COMMAND, "rank", "-"], input=b"comment,vote\na,1", stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (run.stderr, run.returncode) == (b"", 1)
+
+
+def test_a_missing_extra_gets_the_command_that_installs_it_from_where_we_came(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(Failure, match=r"pip install 'betarank\[plot\] @ file:///"):
+        extras.require("plot")
+
+
+LOGGING = """
+import logging, sys
+from betarank.cli.logs import start_logging
+from betarank.settings import Settings
+start_logging(Settings(log_format=sys.argv[1], log_level=sys.argv[2]))
+logging.getLogger("betarank.stream").info("ours \\x1b")
+logging.getLogger("faust.app").warning("chatter")
+logging.getLogger("aiokafka.conn").debug("a request with a password")
+logging.getLogger("aiokafka.conn").error("their error")
+"""
+
+
+def log(*settings):
+    return subprocess.run([sys.executable, "-c", LOGGING, *settings], capture_output=True, text=True).stderr
+
+
+def test_the_log_has_only_the_errors_of_libraries():
+    assert [line.split(maxsplit=2)[2] for line in log("text", "info").splitlines()] == [
+        "INFO    ours \\u001b",
+        "ERROR   their error",
+    ]
+
+
+def test_the_debug_log_has_no_requests_and_can_be_json():
+    entries = map(json.loads, log("json", "debug").splitlines())
+    assert [entry["message"] for entry in entries] == ["ours \x1b", "chatter", "their error"]

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+from betarank.errors import BadInput
+from tests.files.reading import events, numbered_events
+
+VOTE = {"thread": "t", "comment": "a", "vote": 1}
+LINE = json.dumps(VOTE) + "\n"
+
+
+def test_every_kind_of_event_is_read_as_it_stands():
+    written = [
+        {"type": "erase", "voter": "u", "mode": "anonymise"},
+        VOTE | {"voter": " u ", "version": -(2**63) + 1},
+        {"type": "counts", "thread": "t", "comment": "a\u2028", "up": 8, "down": 2},
+        {"type": "comment", "thread": "t", "comment": "a", "parent": None, "pinned": False},
+        {"type": "thread", "thread": "t", "status": "deleted"},
+    ]
+    content = "\ufeff" + "".join(json.dumps(event, ensure_ascii=False) + "\r\n \n" for event in written)
+    assert numbered_events(content) == list(zip([1, 3, 5, 7, 9], written, strict=True))
+
+
+def test_names_thread_decimals_and_times_are_read_as_in_a_table():
+    content = (
+        '{"ID": 7, "vote": 1.0, "by": "u", "version": "1970-01-01T00:00:01Z", "comment": "Nice!"}\n'
+        '{"ID": "007", "up": 24.0, "down": 0}'
+    )
+    assert events(content, "comment=id,voter=by") == [
+        {"thread": "t", "comment": "7", "vote": 1, "voter": "u", "version": 1000},
+        {"type": "counts", "thread": "t", "comment": "007", "up": 24, "down": 0},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "message"),
+    [
+        (f"[\n{LINE}]", "", "line 1: this is a JSON array"),
+        (json.dumps(VOTE, indent=2), "", "line 1: each line must be one JSON object"),
+        (LINE * 9000 + "\n" + LINE[:-3], "", "line 9002: each line must be one JSON object"),
+        (LINE + LINE.replace("1", "true"), "", "line 2: Expected `int`, got `bool`"),
+        (LINE + '{"comment": "a", "vote": 1}', "", "line 2: Object missing required field `thread`"),
+        (
+            '{"comment": "a", "vote": 1}\n' + LINE.replace('"t"', '"x"'),
+            "",
+            "line 2: this event names a thread",
+        ),
+        (LINE, "voter=user", "--columns names 'user', but no event has it"),
+    ],
+    ids=range(7),
+)
+def test_what_is_wrong_is_refused_with_its_line_and_cause(content, columns, message):
+    with pytest.raises(BadInput) as error:
+        events(content, columns)
+    assert message in str(error.value)

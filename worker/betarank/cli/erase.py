@@ -1,0 +1,30 @@
+"""`betarank erase`."""
+
+import json
+
+import click
+
+from betarank.cli.options import KAFKA, LOGS, with_settings
+from betarank.errors import BadInput
+from betarank.settings import Settings
+
+
+@click.command()
+@with_settings(*KAFKA, *LOGS)
+@click.argument("voter")
+@click.option(
+    "--mode",
+    type=click.Choice(["retract", "anonymise"]),
+    required=True,
+    help="Take the voter's votes back, or leave them counted.",
+)
+def erase(settings: Settings, voter: str, mode: str) -> None:
+    """Have the workers forget VOTER in every thread, and drop that voter's later votes, for good."""
+    from betarank.events.decode import decode
+    from betarank.stream.send import send
+
+    batch, rejects = decode([json.dumps({"type": "erase", "voter": voter, "mode": mode}).encode()])
+    if rejects:
+        raise BadInput(f"VOTER is no id: {rejects[0].message}")
+    send(settings, [batch])
+    click.echo(f"Sent the erasure to {settings.prefix}.votes.")

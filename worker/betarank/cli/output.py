@@ -1,0 +1,88 @@
+"""Rows on standard output: as a table, CSV or JSON."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import click
+
+from betarank.cli.terminal import printable
+
+Page = Mapping[str, Sequence[Any]]
+"""Some rows, by column. A column holds numbers, or texts with no newline and None for an absent one."""
+
+format_option = click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
+)
+limit_option = click.option(
+    "--limit", type=click.IntRange(1, 10**12), metavar="N", help="Only the best N of each group."
+)
+
+# What a spreadsheet would run, and what it might split at, given its owner's list separator.
+_FORMULA = re.compile(r"^(?=[^\S\n]*[-+=@\uff0b\uff0d\uff1d\uff20])", re.MULTILINE)
+_NEEDS_QUOTES = re.compile('[",;]')
+_FORMULA_INSIDE = re.compile(r"(?<=;)(?=[ \"]*[-+=@])")
+
+
+def write(pages: Iterable[Page], form: str) -> None:
+    """There must be a page, if only an empty one."""
+    for text in {"table": _table, "csv": _csv, "json": _json}[form](pages):
+        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale.
+
+
+def _table(pages: Iterable[Page]) -> Iterator[str]:
+    from rich.cells import cell_len
+
+    for page in pages:
+        columns = []
+        for name, values in page.items():
+            if values and not any(value is not None for value in values):
+                continue
+            text = _is_text(values)
+            cells = [name, *(_texts(values).split("\n") if text else map(str, values))]
+            sizes = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+            width = max(sizes)
+            pads = (" " * (width - size) for size in sizes)
+            columns.append(
+                [cell + pad if text else pad + cell for cell, pad in zip(cells, pads, strict=True)]
+            )
+        yield "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
+
+
+def _csv(pages: Iterable[Page]) -> Iterator[str]:
+    for number, page in enumerate(pages):
+        if not number:
+            yield ",".join(page) + "\n"
+        columns = [_csv_cells(values) if _is_text(values) else map(str, values) for values in page.values()]
+        if rows := "\n".join(map(",".join, zip(*columns, strict=True))):
+            yield rows + "\n"
+
+
+def _csv_cells(values: Sequence[Any]) -> list[str]:
+    text = _FORMULA.sub("'", _texts(values))
+    if not _NEEDS_QUOTES.search(text):
+        return text.split("\n")
+    cells = _FORMULA_INSIDE.sub("'", text).replace('"', '""').split("\n")
+    return [f'"{cell}"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]
+
+
+def _json(pages: Iterable[Page]) -> Iterator[str]:
+    import msgspec
+
+    yield "["
+    comma = ""
+    for page in pages:
+        rows = (dict(zip(page, row, strict=True)) for row in zip(*page.values(), strict=True))
+        if lines := msgspec.json.Encoder().encode_lines(rows).decode():
+            yield f"{comma}\n" + printable(lines[:-1]).replace("\n", ",\n")  # Its escapes are JSON's own.
+            comma = ","
+    yield "\n]\n"
+
+
+def _is_text(values: Sequence[Any]) -> bool:
+    return bool(values) and not isinstance(values[0], int | float)
+
+
+def _texts(values: Sequence[Any]) -> str:
+    return printable("\n".join([value or "" for value in values]))

@@ -1,0 +1,128 @@
+"""The argument, options and progress bar of the commands that read a file."""
+
+import functools
+import io
+import os
+import shutil
+import sys
+import tempfile
+import time
+import zoneinfo
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from betarank.cli.terminal import warn
+from betarank.errors import BadInput
+from betarank.files.layout import Layout, parse_columns
+
+if TYPE_CHECKING:
+    from betarank.files.lines import Chunk
+
+# Seconds. A bar that is gone before it can be read is only a flicker.
+_PROGRESS_AFTER = 0.5
+
+
+@dataclass(frozen=True)
+class Source:
+    file: io.BufferedReader
+    name: str
+    layout: Layout
+
+    def chunks(self, doing: str) -> Iterator["Chunk"]:
+        """The file's events, with a progress bar if that takes long and a person is watching."""
+        from betarank.files.read import read
+
+        chunks = read(self.file, self.name, self.layout)
+        return self._with_progress(chunks, doing) if sys.stderr.isatty() else chunks
+
+    @contextmanager
+    def checked(self) -> Iterator[tuple["Source", int]]:
+        """Read it all, raising at any fault. Then give it again from the start, with its number of events."""
+        with ExitStack() as stack:
+            file = self.file
+            if not file.seekable():
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy)
+                copy.seek(0)
+                file = stack.enter_context(open(copy.fileno(), "rb", closefd=False))
+            start = file.tell()
+            count = sum(len(chunk.line) for chunk in replace(self, file=file).chunks("Checking"))
+            file.seek(start)
+            yield Source(file, self.name, replace(self.layout, warn=lambda _: None)), count
+
+    def _with_progress(self, chunks: Iterator["Chunk"], doing: str) -> Iterator["Chunk"]:
+        from rich import progress
+        from rich.console import Console
+
+        size = os.fstat(self.file.fileno()).st_size if self.file.seekable() else None
+        columns = progress.TextColumn(doing), progress.BarColumn(), "{task.fields[events]:,} events"
+        bar = progress.Progress(
+            *columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True
+        )
+        task, events, started = bar.add_task(doing, total=size, events=0), 0, time.monotonic()
+        try:
+            for chunk in chunks:
+                yield chunk
+                events += len(chunk.line)
+                bar.update(task, completed=self.file.tell() if size else 0, events=events)
+                if time.monotonic() > started + _PROGRESS_AFTER:
+                    bar.start()
+        finally:
+            if bar.live.is_started:
+                bar.stop()
+
+
+def with_source(*, alone: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command FILE and the options on how to read it, and pass it `source`.
+
+    `alone` says that the events will meet no others, so that any time zone, or any name for the thread of
+    standard input, gives the same result.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("file", type=click.Path(allow_dash=True, readable=False))
+        @click.option("--columns", default="", metavar="FIELD=NAME,...", help="The file's names for fields.")
+        @click.option("--thread", metavar="ID", help="For a file with no thread column.  [default: its name]")
+        @click.option("--zone", metavar="NAME", help="The time zone of versions that are times with none.")
+        @functools.wraps(command)
+        def reading(file: str, columns: str, thread: str | None, zone: str | None, **arguments: Any) -> None:
+            name = "standard input" if file == "-" else file
+            with _open(file) as opened:
+                named = file != "-" and opened.seekable()
+                layout = Layout(
+                    parse_columns(columns),
+                    thread,
+                    default_thread=_stem(file) if named else "stdin" if alone else None,
+                    zone=_zone(zone) if zone else UTC if alone else None,
+                    warn=lambda text: warn(f"{name}: {text}"),
+                )
+                command(source=Source(opened, name, layout), **arguments)
+
+        return reading
+
+    return decorate
+
+
+def _open(file: str) -> io.BufferedReader:
+    try:
+        return open(0, "rb", closefd=False) if file == "-" else open(file, "rb")
+    except OSError as error:
+        raise BadInput(f"can't read {file}: {error.strerror}") from None
+
+
+def _stem(file: str) -> str:
+    path = Path(file)
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def _zone(name: str) -> zoneinfo.ZoneInfo:
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise BadInput(f"--zone must be a name such as UTC or Europe/Berlin, not {name!r}") from None

@@ -1,0 +1,101 @@
+"""A JSON Lines file's lines as events."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from betarank.errors import BadInput
+from betarank.events.decode import decode
+from betarank.files.layout import Layout
+from betarank.files.lines import BadLine, Chunk, Lines, as_bytes
+from betarank.files.numbers import Versions
+
+# Lines. The decoder's objects for this many stay in cache.
+_CHUNK_LINES = 4000
+# Sets of keys whose fields are remembered. A file has a few, unless its keys are data.
+_SHAPES_KEPT = 256
+_NUMBERS = ("vote", "previous", "up", "down", "version")
+
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def read_json_lines(lines: Lines, layout: Layout) -> Iterator[Chunk]:
+    """Lines that are events as they stand go straight to the worker's decoder. Others are reshaped first."""
+    shape = _Shape(layout)
+    while True:
+        first, values = lines.number, as_bytes(lines.block()).split(b"\n")[:-1]
+        if not values:
+            return shape.check_columns()
+        for start in range(0, len(values), _CHUNK_LINES):
+            yield _chunk(values[start : start + _CHUNK_LINES], first + start, shape)
+
+
+def _chunk(values: list[bytes], first: int, shape: "_Shape") -> Chunk:
+    if shape.as_on_the_topic:
+        batch, rejects = decode(values)
+        if not rejects:
+            if batch.versioned.any():
+                shape.versions.saw_number()
+            return Chunk(batch, first + np.arange(len(values)))
+    line = [number for number, value in enumerate(values, first) if value.strip()]
+    batch, rejects = decode([shape.event(values[number - first], number) for number in line])
+    if rejects:
+        raise BadLine(line[rejects[0].index], rejects[0].message)
+    return Chunk(batch, np.array(line, np.int64))
+
+
+class _Shape:
+    """Renames fields, fills in the thread and reads times. The first event stands for a header."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.versions = Versions(layout.zone)
+        self._layout = layout
+        self._keys_of = functools.lru_cache(_SHAPES_KEPT)(self._find_keys)
+        self._unseen = {name: column for name, column in layout.columns.items() if column}
+        self._started = False
+        self._own_names = False
+        self._thread: str | None = None
+
+    @property
+    def as_on_the_topic(self) -> bool:
+        return self._own_names and self.versions.may_be_numbers
+
+    def event(self, value: bytes, line: int) -> bytes:
+        try:
+            record = _decode_object(value)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise BadLine(line, f"each line must be one JSON object in UTF-8: {error}") from None
+        keys = self._keys_of(tuple(record))
+        event = record if self._own_names else {name: record[key] for name, key in keys.items()}
+        if not self._started and event.get("type") != "erase":
+            self._started, self._thread = True, self._layout.only_thread("thread" in event)
+            self._own_names = (
+                self._thread is None and not self._layout.columns and [*keys] == [*keys.values()]
+            )
+            self._layout.warn_of_unused(list(record))
+        if self._thread is not None and event.setdefault("thread", self._thread) != self._thread:
+            raise BadLine(line, "this event names a thread, but the first does not")
+        if event.get("type") is None and event.get("vote") is None and "up" in event:
+            event["type"] = "counts"
+        for name in _NUMBERS:
+            if isinstance(number := event.get(name), float) and number.is_integer() and abs(number) < 2**53:
+                event[name] = int(number)
+        if isinstance(version := event.get("version"), str | int) and not isinstance(version, bool):
+            try:
+                event["version"] = self.versions(str(version))
+            except ValueError as error:
+                raise BadLine(line, f"the version {str(version)[:60]!r} {error}") from None
+        return msgspec.json.encode(event)
+
+    def check_columns(self) -> None:
+        for column in self._unseen.values():
+            raise BadInput(f"--columns names {column!r}, but no event has it")
+
+    def _find_keys(self, keys: tuple[str, ...]) -> dict[str, str]:
+        """The key of each field. Of two that differ only in case, the lower-case one, as in the worker."""
+        places = self._layout.places(keys)
+        self._unseen = {name: column for name, column in self._unseen.items() if name not in places}
+        return {name: max(keys[place] for place in found) for name, found in places.items()}

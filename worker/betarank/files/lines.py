@@ -1,0 +1,93 @@
+"""A file's text, in numbered blocks of whole lines."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Flags, Ints
+from betarank.events.batch import Batch
+
+# Characters. Enough that Python's share of the work on a block is small, and few enough to stay in cache.
+BLOCK_CHARACTERS = 1 << 20
+# Characters in a line, or in a quoted cell that spans lines. An event is 16 KiB at most; the rest is room
+# for columns that we ignore. A file with longer lines is not a list of events, and is not read into memory.
+LINE_CHARACTERS_MAX = 1 << 20
+
+
+class BadLine(Exception):
+    """What is wrong at a line of the file."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
+
+
+class Chunk(NamedTuple):
+    """Events, and the line on which each starts."""
+
+    batch: Batch
+    line: Ints
+
+    def take(self, wanted: Flags) -> "Chunk":
+        if wanted.all():
+            return self
+        rows = np.flatnonzero(wanted)
+        return Chunk(Batch._make(column.take(rows) for column in self.batch), self.line[rows])
+
+
+class Lines:
+    """Every line comes back ending in one newline. `number` is that of the next line."""
+
+    def __init__(self, text: io.TextIOBase) -> None:
+        self.number = 1
+        self._text = text
+        self._ahead = io.StringIO()
+
+    def block(self) -> str:
+        """The next lines, or "" at the end."""
+        return self._take(self._ahead.read() or self._read(BLOCK_CHARACTERS))
+
+    def line(self) -> str:
+        return self._take(self._ahead.readline() or self._read(0))
+
+    def put_back(self, text: str) -> None:
+        self.number -= text.count("\n")
+        self._ahead = io.StringIO(text + self._ahead.read())
+
+    def _take(self, text: str) -> str:
+        self.number += text.count("\n")
+        return text
+
+    def _read(self, characters: int) -> str:
+        try:
+            text = self._text.read(characters) + self._text.readline(LINE_CHARACTERS_MAX + 1)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise BadLine(
+                self.number, f"the gzip file is damaged or cut short after here ({error})"
+            ) from None
+        if len(text) - text.rfind("\n", 0, -1) - 1 > LINE_CHARACTERS_MAX:
+            line = self.number + text.count("\n", 0, -1)
+            raise BadLine(line, f"the line is longer than {LINE_CHARACTERS_MAX:,} characters")
+        return text if text.endswith("\n") or not text else text + "\n"
+
+
+@contextmanager
+def lines_of(file: io.BufferedReader) -> Iterator[Lines]:
+    """The lines of a plain or gzipped UTF-8 file, which stays open."""
+    plain = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+    # Bytes that are not UTF-8 are carried along: they matter only in a column that we use.
+    text = io.TextIOWrapper(plain, "utf-8-sig", "surrogateescape")
+    try:
+        yield Lines(text)
+    finally:
+        if not file.closed:
+            text.detach()
+
+
+def as_bytes(text: str) -> bytes:
+    """The text as it stood in the file."""
+    return text.encode("utf-8", "surrogateescape")

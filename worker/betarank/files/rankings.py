@@ -1,0 +1,67 @@
+"""A file's events through the worker's engine, and its rankings as the view would list them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.files.keys import pair_keys
+from betarank.files.lines import Chunk
+from betarank.order.arrange import arrange
+from betarank.order.methods import Method
+from betarank.threads.threads import Listing, Threads
+
+# Rows turned into Python objects at a time.
+_PAGE_ROWS = 50_000
+
+
+def replay(chunks: Iterable[Chunk], warn: Callable[[str], None] = lambda _: None) -> Listing:
+    """Every visible comment after these events. Groups are numbered in order of thread, then parent."""
+    threads = Threads.new(Method())
+    late = first_late = 0
+    for batch, line in chunks:
+        if rejects := threads.apply(batch):
+            late, first_late = late + len(rejects), first_late or line[rejects[0].index]
+    if late:
+        warn(f"votes on closed threads don't count: {late:,} in all, the first on line {first_late}")
+    listing = threads.listing()
+    _, member, group = np.unique(listing.group, return_index=True, return_inverse=True)
+    names = pair_keys(listing.thread.take(member), listing.parent.take(member))
+    by_name = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
+    return listing._replace(group=np.argsort(by_name)[group])
+
+
+def in_order(listing: Listing, method: Method) -> Ints:
+    """The listing's rows, by group and then best first."""
+    return arrange(method, listing.comment, listing.group, listing.up, listing.down, listing.pinned)
+
+
+def pages(
+    listing: Listing, method: Method, against: Method | None = None, limit: int | None = None
+) -> Iterator[dict[str, list[Any]]]:
+    """The view's columns. `against` adds where each comment would stand, and which in its place."""
+    order = in_order(listing, method)
+    group = listing.group[order]
+    position = np.arange(len(order)) - np.searchsorted(group, group) + 1
+    if against:
+        other = in_order(listing, against)
+        other_position = position[np.argsort(other)[order]]
+    shown = np.flatnonzero(position <= (limit or len(order)))
+    for start in range(0, max(len(shown), 1), _PAGE_ROWS):
+        at = shown[start : start + _PAGE_ROWS]
+        rows = order[at]
+        page: dict[str, list[Any]] = {
+            "thread": listing.thread.take(rows).strings(),
+            "parent": [parent or None for parent in listing.parent.take(rows).strings()],
+            "position": position[at].tolist(),
+            "comment": listing.comment.take(rows).strings(),
+            "up": listing.up[rows].tolist(),
+            "down": listing.down[rows].tolist(),
+        }
+        if against:
+            name = against.name.replace("-", "_")
+            page[f"{name}_position"] = other_position[at].tolist()
+            page["move"] = (other_position[at] - position[at]).tolist()
+            page[f"{name}_comment"] = listing.comment.take(other[at]).strings()
+        yield page
