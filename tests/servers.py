@@ -2,8 +2,10 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 import time
@@ -59,9 +61,12 @@ class Postgres:
     def __enter__(self):
         with ExitStack() as held:
             self.folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="betarank-postgres-")))
-            self._programs = _postgres_programs()
+            # PostgreSQL refuses to run as root, and no other user can enter root's cache folder.
+            is_root = os.geteuid() == 0
+            cache = self.folder if is_root else None
+            self._programs = _installed_postgres() or conda_package("postgresql", "17", cache)
             self._process_options = {"cwd": self.folder}
-            if os.geteuid() == 0:
+            if is_root:
                 self._drop_root()
             locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
             initdb = [self._programs / "initdb", "-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"]
@@ -95,21 +100,20 @@ class Postgres:
         self.start()
 
     def _drop_root(self):
-        """PostgreSQL refuses to run as root, and nobody else can enter root's cache folder."""
         nobody = pwd.getpwnam("nobody")
         os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
         self._process_options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        if not all(folder.stat().st_mode & 0o001 for folder in self._programs.parents):
-            self._programs = shutil.copytree(self._programs.parent, self.folder / "postgresql", True) / "bin"
 
 
-def _postgres_programs():
-    """The folder of the machine's server if it is new enough, else of conda-forge's."""
+def _installed_postgres():
+    """The folder of the machine's own server, if it is new enough and every user can run it."""
     for found in filter(None, [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]):
-        said = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout
-        if int(said.split()[2][:2].rstrip(".")) >= POSTGRES_VERSION_MIN:
-            return Path(found).resolve().parent
-    return conda_package("postgresql", "17")
+        initdb = Path(found).resolve()
+        said = subprocess.run([initdb, "--version"], capture_output=True, text=True, check=True).stdout
+        is_public = all(folder.stat().st_mode & stat.S_IXOTH for folder in initdb.parents)
+        if is_public and int(re.search(r"\d+", said)[0]) >= POSTGRES_VERSION_MIN:
+            return initdb.parent
+    return None
 
 
 @contextmanager

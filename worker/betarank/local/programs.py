@@ -50,7 +50,7 @@ def java() -> Path:
     return conda_package("openjdk", "25") / "java"
 
 
-def conda_package(name: str, version: str) -> Path:
+def conda_package(name: str, version: str, cache: Path | None = None) -> Path:
     """The folder with the programs of one of conda-forge's packages, installed on first use."""
 
     async def install(folder: Path) -> None:
@@ -60,7 +60,7 @@ def conda_package(name: str, version: str) -> Path:
         packages = await rattler.solve(["conda-forge"], [f"{name} {version}.*"], virtual_packages=machine)
         await rattler.install(packages, folder, show_progress=False)
 
-    return _cached(f"{name}-{version}", lambda folder: asyncio.run(install(folder))) / "bin"
+    return _cached(f"{name}-{version}", lambda folder: asyncio.run(install(folder)), cache) / "bin"
 
 
 def _java_version(program: str | Path) -> int:
@@ -76,9 +76,9 @@ def _fetch_jars(folder: Path) -> None:
         shutil.copy(jar, folder)
 
 
-def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
-    """A folder of the user's cache that `fetch` has filled, now or in an earlier run."""
-    folder = platformdirs.user_cache_path("betarank", ensure_exists=True) / name
+def _cached(name: str, fetch: Callable[[Path], None], cache: Path | None = None) -> Path:
+    """A folder of the cache, by default the user's, that `fetch` has filled now or in an earlier run."""
+    folder = (cache or platformdirs.user_cache_path("betarank", ensure_exists=True)) / name
     complete = folder / ".complete"
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
