@@ -16,6 +16,9 @@ from betarank.order.stretches import deal, deal_queued
 from betarank.order.ties import order_with_ties
 from betarank.order.upsets import count_queued
 
+# Rows moved before their upsets are counted: what they touch, about 300 bytes each, should fit a core's cache.
+_ROWS_AT_ONCE = 2048
+
 
 class Moved(NamedTuple):
     """What an update did besides moving the rows that it was given."""
@@ -48,23 +51,30 @@ class Groups:
 
     def update(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Moved:
         """Give distinct rows their group (-1 for none), tally and pin. `ids` is indexed by row number."""
-        forest = self._forest.with_room(group.max(initial=0) + 1, rows.max(initial=0) + 1, len(rows))
-        self._forest = forest
-        altered, touched = np.empty(len(rows), np.int64), np.empty(2 * len(rows), np.int64)
-        altered_count, touched_count = _survey(forest, rows, group, up, down, pinned, altered, touched)
-        touched = touched[:touched_count]
+        self._forest = self._forest.with_room(group.max(initial=0) + 1, rows.max(initial=0) + 1, 0)
+        alters, touched = np.empty(len(rows), bool), np.empty(2 * len(rows), np.int64)
+        touched = touched[: _survey(self._forest, rows, group, up, down, pinned, alters, touched)]
         old_size = self.sizes(touched)
         old_best, read = self.best(touched, self._top)  # Cut short where a stale row is among them.
+        self._forest.rows["stale"][rows + 1] = False
 
-        _move_all(forest, ids, rows, group, up, down, pinned, altered[:altered_count])
-        deal_stretches(forest)
+        # Rows that will lie close together go together, while those parts of the trees are in the cache.
+        altered = np.flatnonzero(alters)
+        altered = altered[np.argsort((group + (down + 0.7) / (up + down + 1.4))[altered])]
+        redealt = [rows[:0]]
+        for start in range(0, len(altered), _ROWS_AT_ONCE):
+            some = altered[start : start + _ROWS_AT_ONCE]
+            redealt += self._move(ids, rows[some], group[some], up[some], down[some], pinned[some])
+        others = np.unique(np.concatenate(redealt))
+        if len(others):
+            others = others[~np.isin(others, rows)]
 
         resized = self.sizes(touched) != old_size
         changed = resized | (read < np.minimum(old_size, self._top))
         same = np.flatnonzero(~changed)
         differs = old_best[np.repeat(~changed, read)] != self.best(touched[same], self._top)[0]
         changed[np.repeat(same, read[same])[differs]] = True
-        return Moved(self._redealt_rows(rows), touched[resized], touched[changed])
+        return Moved(others, touched[resized], touched[changed])
 
     def best(self, groups: Ints, count: int) -> tuple[Ints, Ints]:
         """The best `count` rows of each group in the published order, end to end, and how many each has."""
@@ -86,11 +96,15 @@ class Groups:
         _write_sort_values(self._forest, rows, key, weight)
         return key, weight
 
-    def _redealt_rows(self, known: Ints) -> Ints:
-        if not self._forest.head["redealt"][0]:
-            return known[:0]
-        rows = np.empty(len(self._forest.rows), np.int64)  # Only what is written takes memory.
-        return np.setdiff1d(rows[: _write_redealt(self._forest, rows)], known, assume_unique=True)
+    def _move(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> list[Ints]:
+        """Restore the order, and return the rows that were dealt other places, if there are any."""
+        forest = self._forest = self._forest.with_room(0, 0, len(rows))
+        _move_all(forest, ids, rows, group, up, down, pinned)
+        deal_stretches(forest)
+        if not forest.head["redealt"][0]:
+            return []
+        redealt = np.empty(len(forest.rows), np.int64)  # Only what is written takes memory.
+        return [redealt[: _write_redealt(forest, redealt)].copy()]
 
 
 def keyed_forest(method: Method) -> Forest:
@@ -110,33 +124,32 @@ def deal_stretches(forest: Forest) -> None:
 
 @lean_kernel
 def _survey(
-    forest: Forest, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags, altered: Ints, touched: Ints
-) -> tuple[int, int]:
-    """List which of the arguments alter their row and which groups they touch, and mark the stale rows."""
-    head, altered_count, touched_count = forest.head[0], 0, 0
+    forest: Forest, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags, alters: Flags, touched: Ints
+) -> int:
+    """Flag the arguments that alter their row, mark the stale rows, and list and count the groups touched."""
+    head, touched_count = forest.head[0], 0
     for at in range(len(rows)):
         row = forest.rows[rows[at] + 1]
         old = forest.tallies[row["tally"]]
         old_group = np.int64(old["group"]) if row["tally"] else -1
         same_tally = old["up"] == up[at] + head["prior_up"] and old["down"] == down[at] + head["prior_down"]
         row["stale"] = old_group >= 0 and not (old_group == group[at] and same_tally)
-        if row["stale"] or old_group != group[at] or (old_group >= 0 and old["pinned"] != pinned[at]):
-            altered[altered_count] = at
-            altered_count += 1
+        alters[at] = row["stale"] or old_group != group[at] or (old_group >= 0 and old["pinned"] != pinned[at])
+        if alters[at]:
             for number in (old_group, group[at]):
                 if number >= 0 and not forest.groups[number]["touched"]:
                     forest.groups[number]["touched"], touched[touched_count] = True, number
                     touched_count += 1
     for at in range(touched_count):
         forest.groups[touched[at]]["touched"] = False
-    return altered_count, touched_count
+    return touched_count
 
 
 @lean_kernel
 def _move_all(
-    forest: Forest, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags, altered: Ints
+    forest: Forest, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags
 ) -> None:
-    for at in altered:
+    for at in range(len(rows)):
         move(forest, ids, rows[at], group[at], up[at], down[at], pinned[at])
     count_queued(forest)
 

@@ -1,6 +1,7 @@
 """Ranking from Python: all at once with `rank` and `arrange`, or kept up to date in a `Ranking`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -11,6 +12,7 @@ from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.errors import BadInput
 from betarank.order.arrange import arrange
+from betarank.order.crossing import entry_point
 from betarank.order.forest import Forest
 from betarank.order.groups import deal_stretches, keyed_forest
 from betarank.order.methods import Method
@@ -96,7 +98,7 @@ class Ranking:
         count = min(count, len(self._rows))
         if count != len(self._best):
             self._best = np.empty(count, np.int64)
-        _write_top(self._forest, self._best)
+        _write_top_directly()(self._forest, self._best)
         names = self._names
         return [names[row] for row in self._best.tolist()]
 
@@ -140,7 +142,7 @@ class Ranking:
             self._forest = self._forest.with_room(1, len(self._names) + _CHANGES_AHEAD, _CHANGES_AHEAD)
             self._room = _CHANGES_AHEAD
         self._room -= 1
-        if _move_one(self._forest, self._ids, row, group, up, down):
+        if _move_one_directly()(self._forest, self._ids, row, group, up, down):
             deal_stretches(self._forest)
 
 
@@ -180,3 +182,13 @@ def _move_one(forest: Forest, ids: Texts, row: int, group: int, up: int, down: i
 @lean_kernel
 def _write_top(forest: Forest, out: Ints) -> None:
     write_best(forest, np.int64(0), out, np.int64(0), len(out))
+
+
+@cache
+def _move_one_directly() -> Callable[[Forest, Texts, int, int, int, int], bool]:
+    return entry_point(_move_one, Forest.empty(Method()), Texts.of_bytes([]), 0, 0, 0, 0)
+
+
+@cache
+def _write_top_directly() -> Callable[[Forest, Ints], None]:
+    return entry_point(_write_top, Forest.empty(Method()), np.empty(0, np.int64))

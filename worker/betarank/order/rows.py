@@ -93,5 +93,5 @@ def _leave(forest: Forest, node: Node) -> None:
         own["rows"] = child
     if not own["rows"]:
         enqueue(forest, tally)
-    rows[node]["tally"], rows[node]["stale"] = NONE, False
+    rows[node]["tally"] = NONE
     forest.groups[own["group"]]["size"] -= 1

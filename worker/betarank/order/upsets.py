@@ -3,13 +3,13 @@
 Only tallies whose reaches overlap can upset or tie, so a tally that comes or goes meets those alone.
 """
 
-import numba
 import numpy as np
 
 from betarank.beta.median import reach
-from betarank.beta.verdict import UNSURE, exact_verdict, quick_verdict
+from betarank.beta.verdict import UNSURE, quick_verdict
 from betarank.columns.arrays import Records
 from betarank.columns.jit import lean_kernel
+from betarank.order.crossing import ask_exact_verdict
 from betarank.order.forest import Forest, enqueue
 from betarank.order.keys import PAIRWISE
 from betarank.order.tallies import add_net, drop, next_reaching, precedes, set_radius
@@ -57,7 +57,7 @@ def verdict(tallies: Records, a: Node, b: Node) -> int:
     """1, 0 or -1 as tally `a` beats, ties with or loses to `b`."""
     one, other = tallies[a], tallies[b]
     quick = quick_verdict(one["up"], one["down"], other["up"], other["down"])
-    return _ask_python(one["up"], one["down"], other["up"], other["down"]) if quick == UNSURE else quick
+    return ask_exact_verdict(one["up"], one["down"], other["up"], other["down"]) if quick == UNSURE else quick
 
 
 @lean_kernel
@@ -81,10 +81,3 @@ def _count(forest: Forest, node: Node, change: int) -> None:
         other = next_reaching(tallies, other, low, high)
     if net:
         add_net(tallies, node, net)
-
-
-@numba.njit(cache=True)
-def _ask_python(u1: int, d1: int, u2: int, d2: int) -> int:
-    with numba.objmode(result="int64"):
-        result = exact_verdict(u1, d1, u2, d2)
-    return result
