@@ -93,7 +93,7 @@ def test_an_explanation_uses_the_stored_prior_and_looks_beyond_the_page(api, sto
     put(store, rows, method=Method("pairwise", prior=(2, 1)))
     (entry,) = api.get("/threads/t", explain="true", limit=1)["comments"]
     assert entry["pinned"]
-    assert [entry["mean"], entry["chance"]] == pytest.approx([25 / 29, 1365 / 2728])
+    assert [entry["median"], entry["chance"]] == pytest.approx([beta(25, 4).median(), 1365 / 2728])
     assert entry["interval"] == pytest.approx(beta(25, 4).interval(0.9))
     assert "chance" not in api.get("/threads/t", explain="true")["comments"][1]
     assert api.get("/threads/t", explain="true", parent="b")["comments"] == []

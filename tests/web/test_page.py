@@ -48,7 +48,7 @@ def test_comments_change_places_as_votes_arrive_beside_another_method(page, stor
     expect(page.locator(f"{TOP} .chance")).to_have_text(["71% chance to beat the next", ""])
     expect(page.locator(f"{TOP} .tally").first).to_have_text("▲ 90 ▼ 10")
     expect(page.locator(f"{TOP} .bar").last).to_have_attribute(
-        "title", "About 75% approve; likely 37% to 98%"
+        "title", "About 79% approve; likely 37% to 98%"
     )
     expect(page.locator("#beside .id")).to_have_text(["few", "many"])
     page.get_by_label("Compare with").select_option("net")

@@ -25,7 +25,7 @@ _STEP = {
 }
 _IDS = {
     "sqlite": "(SELECT value AS comment FROM json_each(:ids)) AS c",
-    "postgresql": "json_array_elements_text(CAST(:ids AS json)) AS c(comment)",
+    "postgresql": '(SELECT json_array_elements_text(CAST(:ids AS json)) COLLATE "C" AS comment) AS c',
 }
 
 TIED_AFTER = "tier = :tier AND sort_key = :sort_key AND weight = :weight AND comment > :comment"

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -102,9 +103,7 @@ def _guarded(handler: Handler) -> Handler:
         except BadInput as error:
             response = _error(400, str(error))
         except Unavailable as error:
-            log.debug(
-                "a read failed: %s", error
-            )  # The writer reports an outage; readers would flood the log.
+            _warn(str(error), minute=time.monotonic() // 60)
             response = _error(503, "the database is not available; try again")
         except Exception:
             log.exception("a request failed")
@@ -113,6 +112,12 @@ def _guarded(handler: Handler) -> Handler:
         return response
 
     return guarded
+
+
+@lru_cache(8)
+def _warn(cause: str, minute: float) -> None:
+    """Once a minute for each cause, however many requests fail."""
+    log.warning("cannot read %s", cause)
 
 
 def _parse(request: web.Request, shape: type[Query]) -> Query:

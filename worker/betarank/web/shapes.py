@@ -38,7 +38,7 @@ class RankingQuery(Struct, forbid_unknown_fields=True):
         _about("Levels of replies to nest. Any value, 0 too, adds reply counts and placeholders."),
     ] = None
     replies: Annotated[_Limit, _about("Replies to nest under each comment.")] = 5
-    explain: Annotated[bool, _about("Add each comment's `mean`, `interval` and `chance`.")] = False
+    explain: Annotated[bool, _about("Add each comment's `median`, `interval` and `chance`.")] = False
 
 
 class ThreadsQuery(Struct, forbid_unknown_fields=True):
@@ -54,7 +54,7 @@ class Entry(Struct, omit_defaults=True):
     down: _Count | None = None
     pinned: bool = False
     removed: bool = False
-    mean: Annotated[_Share | None, _about("The posterior mean of its approval rate.")] = None
+    median: Annotated[_Share | None, _about("The posterior median of its approval rate.")] = None
     interval: Annotated[tuple[_Share, _Share] | None, _about("The rate's central 90% interval.")] = None
     chance: Annotated[_Share | None, _about("That its rate is above the next comment's.")] = None
     replies: "Replies | None" = None

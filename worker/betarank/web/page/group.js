@@ -73,7 +73,7 @@ export class Group {
 
     const [low, high] = comment.interval;
     Object.assign(part("interval").style, { left: percent(low, 2), right: percent(1 - high, 2) });
-    part("mean").style.left = percent(comment.mean, 2);
-    part("bar").title = `About ${percent(comment.mean)} approve; likely ${percent(low)} to ${percent(high)}`;
+    part("median").style.left = percent(comment.median, 2);
+    part("bar").title = `About ${percent(comment.median)} approve; likely ${percent(low)} to ${percent(high)}`;
   }
 }

@@ -1,0 +1,81 @@
+"""Made-up threads: comments of hidden quality, and readers who vote on them."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from betarank.events.types import Comment, Vote
+
+_THREADS = {
+    "best-first-language": (
+        "Python, for the libraries; Whichever your friends use; C, to see the machine; Spreadsheets count; "
+        "Scratch, at any age; JavaScript is already installed; Scheme and a good book; SQL pays the rent; "
+        "Start with a project; Assembly builds character; It hardly matters; Logo had it right"
+    ),
+    "one-kitchen-tip": (
+        "Sharpen the knife; Salt earlier; Read the recipe first; Weigh the flour; Save some pasta water; "
+        "Wash up as you go; More garlic; Buy a thermometer; Rest the dough; Microwave everything; "
+        "Do not crowd the pan; Finish with lemon"
+    ),
+    "why-is-the-build-slow": (
+        "Measure before guessing; The cache never hits; Too many dependencies; It is always DNS; "
+        "Tests that sleep; Buy a faster machine; The linker; Rewrite it all; The virus scanner; "
+        "One huge header; Cloning the whole history; Works for me"
+    ),
+}
+_REPLIES = ("Agreed", "Source?", "It depends", "Tried it", "Not always", "Well put")
+# Top-level comments at the start, and at most: the page shows ten.
+_HEAD_START, _SHOWN_MAX = 7, 10
+_STEPS_BETWEEN_COMMENTS = 50
+_VOTES_EACH_STEP = 2
+
+
+@dataclass
+class _Remark:
+    id: str
+    approval: float
+    attention: float
+
+
+def first_thread() -> str:
+    return min(_THREADS)
+
+
+def steps(seed: int | None = None) -> Iterator[list[Vote | Comment]]:
+    """Events without end, a few for each thread at a time. The first step holds a past."""
+    rng = random.Random(seed)
+    threads = [_thread(name, remarks.split("; "), rng) for name, remarks in _THREADS.items()]
+    for events in zip(*threads, strict=True):
+        yield list(itertools.chain(*events))
+
+
+def _thread(thread: str, texts: list[str], rng: random.Random) -> Iterator[list[Vote | Comment]]:
+    """Comments keep coming and the oldest go, so that there are always some with few votes."""
+    shown: list[list[_Remark]] = []  # Each comment with its replies.
+
+    def post(number: int) -> Iterator[Comment]:
+        lap, place = divmod(number, len(texts))
+        parent = texts[place] + (f" ({lap + 1})" if lap else "")
+        replies = [f"{text} #{number + 1}" for text in rng.sample(_REPLIES, rng.choice([0, 0, 2, 3]))]
+        attention = rng.choice([1, 2, 8])
+        shown.append([_Remark(parent, rng.betavariate(5, 2), attention)])
+        shown[-1] += [_Remark(reply, rng.betavariate(3, 2), attention / 5) for reply in replies]
+        yield Comment(thread, parent)
+        yield from (Comment(thread, reply, parent) for reply in replies)
+
+    def votes(count: int) -> Iterator[Vote]:
+        remarks = list(itertools.chain(*shown))
+        for remark in rng.choices(remarks, [remark.attention for remark in remarks], k=count):
+            yield Vote(thread, remark.id, 1 if rng.random() < remark.approval else -1)
+
+    events: list[Vote | Comment] = []
+    for number in range(_HEAD_START):
+        events += [*post(number), *votes(20)]
+    for number in itertools.count(_HEAD_START):
+        events += post(number)
+        if len(shown) > _SHOWN_MAX:
+            events += [Comment(thread, remark.id, status="deleted") for remark in shown.pop(0)]
+        for _ in range(_STEPS_BETWEEN_COMMENTS):
+            yield [*events, *votes(_VOTES_EACH_STEP)]
+            events = []
