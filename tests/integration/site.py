@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psycopg
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from betarank.local.child import LOOPBACK, Child, free_port
 
@@ -113,6 +113,14 @@ class Site(ExitStack):
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise
+
+    def alter_topic(self, name, config):
+        entries = [
+            ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
+            for key, value in config.items()
+        ]
+        topic = ConfigResource("topic", self.topic(name), incremental_configs=entries)
+        self.admin.incremental_alter_configs([topic])[topic].result()
 
     def producer(self, config=None):
         """A producer with Java's partitioner, unless `config` says otherwise."""
