@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from betarank.beta.median import median_odds
-from betarank.beta.tails import exact_chance, weight
+from betarank.beta.tails import exact_chance, weights
 from betarank.beta.verdict import UNSURE, compare, exact_verdict, quick_verdict
 
 from .reference import exact, precise, tallies_up_to, verdict
@@ -42,6 +42,10 @@ def test_the_cycle():
     assert compare((24, 3), (4, 0)) == compare((4, 0), (71, 10)) == compare((71, 10), (24, 3)) == 1
 
 
+def test_the_surprises_that_the_manual_warns_of():
+    assert compare((1, 0), (70, 30)) == compare((9, 0), (900, 100)) == compare((0, 0), (70, 30), (8, 2)) == 1
+
+
 def test_a_prior_only_shifts_the_tallies():
     for a, b in itertools.product(tallies_up_to(5), repeat=2):
         assert compare(a, b, (4, 2)) == verdict((a[0] + 3, a[1] + 1), (b[0] + 3, b[1] + 1))
@@ -72,6 +76,17 @@ def test_mpmath_settles_what_floats_cannot():
         assert exact_verdict(*a, *b) == (1 if precise(a, b) > 0.5 else -1)
 
 
+def test_the_exact_steps_agree_with_fractions_on_both_sides_of_the_switch_to_mpmath():
+    for a, b in [
+        ((90, 40), (200, 89)),
+        ((300, 0), (900, 2)),
+        ((700, 350), (300, 150)),
+        ((0, 400), (500, 500)),
+    ]:
+        assert exact_verdict(*a, *b) == -exact_verdict(*b, *a) == verdict(a, b)
+    assert exact_verdict(150, 150, 400, 400) == exact_verdict(50_000, 50_000, 70_000, 70_000) == 0
+
+
 def test_over_a_million_votes_each_what_floats_cannot_settle_is_a_tie():
     assert compare((10**12, 10**12 - 1), (10**12 - 1, 10**12 - 2)) == 0
     assert compare((10**12, 5 * 10**11), (10**12 - 1, 5 * 10**11)) == 1
@@ -93,6 +108,6 @@ def test_the_float_sums_stay_within_their_error_bound():
         d1, d2 = (int(10 ** generator.uniform(0, 6)) for _ in range(2))
         odds = 10 ** generator.uniform(0, 6)
         a, b = (round(odds * d1), d1), (round(odds * d2), d2)
-        (wins, error1), (losses, error2) = weight(*a, *b), weight(*b, *a)
+        wins, losses, error = weights(*a, *b)
         chance = precise(a, b)
-        assert abs(chance / (1 - chance) * losses / wins - 1) < error1 + error2
+        assert abs(chance / (1 - chance) * losses / wins - 1) < 2 * error

@@ -8,7 +8,7 @@ import numpy as np
 
 from betarank.beta.formulas import FORMULAS
 from betarank.beta.integral import trailing_chance
-from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weight
+from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weights
 from betarank.beta.tally import UNIFORM, Prior, checked_prior, checked_tallies, checked_tally, prior_votes
 from betarank.columns.arrays import Floats, Ints
 from betarank.columns.jit import lean_kernel
@@ -39,7 +39,7 @@ def chance(a: Any, b: Any, *, prior: Prior = UNIFORM, exact: bool = False, formu
     >>> chance((5, 0), (13, 1))
     0.5
     >>> round(chance((90, 10), (2, 0), prior=(0.5, 0.5)), 6)
-    0.419254
+    0.487256
 
     For many tallies at once, give a pair of numpy arrays (ups, downs), or one array whose rows are tallies.
     They broadcast.
@@ -56,7 +56,7 @@ def chance(a: Any, b: Any, *, prior: Prior = UNIFORM, exact: bool = False, formu
     `formula` picks a published alternative: "3f2", "recurrence" or "normal", which is an approximation.
 
     >>> [round(chance((16, 7), (21, 11), formula=name), 4) for name in ("3f2", "recurrence", "normal")]
-    [0.6099, 0.6099, 0.6074]
+    [0.6099, 0.6099, 0.6064]
     """
     if exact:
         return _fraction(a, b, prior, formula)
@@ -69,15 +69,19 @@ def chance(a: Any, b: Any, *, prior: Prior = UNIFORM, exact: bool = False, formu
     if type(u1) is int and type(u2) is int:
         return one(u1, d1, u2, d2, alpha, beta)
     try:
-        counts = np.stack(np.broadcast_arrays(u1, d1, u2, d2), axis=-1)
+        u1, d1, u2, d2 = np.broadcast_arrays(u1, d1, u2, d2)
     except ValueError as error:
         raise BadInput(f"the arrays of counts differ in shape: {error}") from None
-    rows, chances = counts.reshape(-1, 4), np.empty(counts.shape[:-1])
     if formula == "auto":
-        _fill(rows, alpha, beta, chances.reshape(-1))
-    else:
-        chances.flat = [one(u1, d1, u2, d2, alpha, beta) for u1, d1, u2, d2 in rows.tolist()]
-    return chances
+        return chances(u1, d1, u2, d2, (alpha, beta))
+    return np.vectorize(one, otypes=[float])(u1, d1, u2, d2, alpha, beta)
+
+
+def chances(u1: Ints, d1: Ints, u2: Ints, d2: Ints, prior: Prior) -> Floats:
+    """`chance` on arrays of one shape, unchecked, so that it also takes counts up to `STORED_COUNT_MAX`."""
+    rows, out = np.stack([u1, d1, u2, d2], axis=-1).reshape(-1, 4), np.empty(u1.shape)
+    _fill(np.ascontiguousarray(rows), float(prior[0]), float(prior[1]), out.reshape(-1))
+    return out
 
 
 def _fraction(a: Any, b: Any, prior: Prior, formula: str) -> Fraction:
@@ -107,7 +111,7 @@ def _chance(u1: int, d1: int, u2: int, d2: int, alpha: float, beta: float) -> fl
     spread = 1 / math.sqrt(1 / a + 1 / b + 1 / c + 1 / e)
     short = spread <= (_SUM_SPREAD_MAX if a * e < 2**53 else _ROUNDED_SUM_SPREAD_MAX)
     if alpha == beta == 1 and short and abs(lead) <= 4 * spread + 8:
-        wins, losses = weight(u1, d1, u2, d2)[0], weight(u2, d2, u1, d1)[0]
+        wins, losses, _ = weights(u1, d1, u2, d2)
         tie = abs(wins - losses) <= 1e-15 * wins  # An exact tie should not show its rounding.
         return 0.5 if tie else wins / (wins + losses)
     if lead > 0:
@@ -117,7 +121,7 @@ def _chance(u1: int, d1: int, u2: int, d2: int, alpha: float, beta: float) -> fl
 
 @lean_kernel
 def _cross(u1: int, d1: int, u2: int, d2: int) -> float:
-    """u1 d2 - u2 d1 for counts below 2^41, subtracted in integers that don't overflow."""
+    """u1 d2 - u2 d1 for counts below 2^42, subtracted in integers that don't overflow."""
     split = 1 << 21
     high, low = u1 * (d2 // split) - u2 * (d1 // split), u1 * (d2 % split) - u2 * (d1 % split)
     return float(high + low // split) * split + low % split

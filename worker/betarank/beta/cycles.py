@@ -27,9 +27,9 @@ def find_cycles(max_votes: int) -> list[Cycle]:
     >>> find_cycles(81)
     [((4, 0), (71, 10), (24, 3)), ((0, 4), (3, 24), (10, 71))]
     """
-    if not 0 <= max_votes <= SEARCH_VOTES_MAX:
-        raise BadInput(f"the search takes tallies of 0 to {SEARCH_VOTES_MAX} votes, not {max_votes}")
-    found = sorted({_smallest_first(cycle) for cycle in _liked_cycles(max_votes)}, key=_size)
+    if max_votes not in range(SEARCH_VOTES_MAX + 1):
+        raise BadInput(f"the search takes tallies of 0 to {SEARCH_VOTES_MAX} votes, not {max_votes!r}")
+    found = sorted({_smallest_first(cycle) for cycle in _liked_cycles(int(max_votes))}, key=_size)
     cycles = [each for cycle in found for each in (cycle, _mirrored(cycle))]
     for cycle in cycles:
         if not all(2 * exact_chance(*a, *b) > 1 for a, b in links(cycle)):

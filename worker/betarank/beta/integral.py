@@ -19,7 +19,7 @@ _NEGLIGIBLE = 2.0**-64
 
 @lean_kernel
 def trailing_chance(a: float, b: float, c: float, e: float, lead: float) -> float:
-    """g where `lead` <= 0. Cook's recurrence raises b and c until nothing is left or the integral takes over."""
+    """g where `lead` <= 0. Cook's recurrence raises b and c until g is spent or the integral applies."""
     size = a + b + c + e
     margins = _remainder(a + b) + _remainder(c + e) + _remainder(a + c) + _remainder(b + e) - _remainder(size)
     log_h = (margins - _log_gammas(a, b, c, e, lead, 0j)).real
@@ -42,8 +42,9 @@ def trailing_chance(a: float, b: float, c: float, e: float, lead: float) -> floa
 def _integral(a: float, b: float, c: float, e: float, lead: float) -> float:
     """Invert M(s), the moment generating function of the gap between the two log odds.
 
-    M(s) is proportional to G(a + s) G(b - s) G(c - s) G(e + s), with G the gamma function, and g is the integral
-    of M(s) / (2 pi i s) up a vertical line. Near the saddle point the trapezoid rule needs some tens of nodes.
+    M(s) is proportional to G(a + s) G(b - s) G(c - s) G(e + s), with G the gamma function, and g is the
+    integral of M(s) / (2 pi i s) up a vertical line. Through the saddle point, the trapezoid rule needs only
+    some tens of nodes.
     """
     width = 1 / math.sqrt(1 / (a - lead) + 1 / (b + lead) + 1 / (c + lead) + 1 / (e - lead))
     line = max(-lead, width + 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 
 def precise_context(bits: int) -> Any:
-    """A context of the caller's own. The global one's precision is shared with other threads and libraries."""
+    """A context of the caller's own. The global one's precision is shared with other threads."""
     import mpmath
 
     context = mpmath.MPContext()

@@ -12,23 +12,24 @@ from math import comb
 
 from betarank.columns.jit import lean_kernel
 
-ROUNDOFF = 2.0**-53
+_ROUNDOFF = 2.0**-53
+_NEGLIGIBLE = 2.0**-56
 
 # Terms in an exact sum. The cost grows with their square, and is a few seconds at worst here.
 EXACT_TERMS_MAX = 20_000
 
 
 @lean_kernel
-def weight(u1: int, d1: int, u2: int, d2: int) -> tuple[float, float]:
-    """A's side of the ratio above, and a bound on its relative error. Takes O(sqrt(votes)) steps."""
-    term = total = 1.0
-    a, b, c, e, steps = float(u1), d1 + 2.0, u2 + 2.0, float(d2), 0
-    while term > total * 2.0**-64:
-        term *= (a * e) / (b * c)
-        total += term
-        a, b, c, e, steps = a - 1, b + 1, c + 1, e - 1, steps + 1
+def weights(u1: int, d1: int, u2: int, d2: int) -> tuple[float, float, float]:
+    """The ratio above for a close pair, and a bound on each side's relative error. O(sqrt(votes)) steps."""
+    win = wins = loss = losses = 1.0
+    step = 0.0
+    while win > wins * _NEGLIGIBLE or loss > losses * _NEGLIGIBLE:
+        win *= (u1 - step) * (d2 - step) / ((u2 + 2.0 + step) * (d1 + 2.0 + step))
+        loss *= (u2 - step) * (d1 - step) / ((u1 + 2.0 + step) * (d2 + 2.0 + step))
+        wins, losses, step = wins + win, losses + loss, step + 1
     # A step rounds five times. The ratios fall, so what is left out is less than one more rounding a step.
-    return (u1 + 1.0) * (d2 + 1.0) * total, (6 * steps + 4) * ROUNDOFF
+    return (u1 + 1.0) * (d2 + 1.0) * wins, (u2 + 1.0) * (d1 + 1.0) * losses, (6 * step + 4) * _ROUNDOFF
 
 
 def exact_terms(u1: int, d1: int, u2: int, d2: int) -> int:

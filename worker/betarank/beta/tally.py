@@ -1,6 +1,7 @@
 """What a tally and a prior may be, and the checks that every public function shares."""
 
 import math
+import reprlib
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -21,6 +22,8 @@ UNIFORM = (1, 1)
 
 # Votes, in a count or a prior. Floats hold such counts exactly and still tell neighbours' medians apart.
 COUNT_MAX = 10**12
+# Live votes add to an imported count, so a stored one may be larger.
+STORED_COUNT_MAX = 2 * COUNT_MAX
 # Products of smaller priors would vanish as floats.
 PRIOR_MIN = 1e-100
 
@@ -36,7 +39,7 @@ def checked_tally(tally: Any) -> Tally:
 
 
 def checked_tallies(tallies: Any) -> tuple[Any, Any]:
-    """Ups and downs: two ints for one tally, two arrays for a pair of arrays or an array of (up, down) rows."""
+    """Ups and downs: ints for one tally; arrays for a pair of arrays or an array of (up, down) rows."""
     if isinstance(tallies, np.ndarray) and tallies.ndim > 1:
         if tallies.shape[-1] != 2:
             raise BadInput(f"an array of tallies has rows (up, down), not the shape {tallies.shape}")
@@ -50,31 +53,31 @@ def checked_tallies(tallies: Any) -> tuple[Any, Any]:
 def checked_count(count: Any) -> int:
     if type(count) is int and 0 <= count <= COUNT_MAX:
         return count
+    count = _plain(count)
     if not (_is_number(count) and 0 <= count <= COUNT_MAX and count % 1 == 0):
-        raise BadInput(f"a count is a whole number from 0 to {COUNT_MAX:,}, not {count!r}")
+        raise BadInput(f"a count is a whole number from 0 to {COUNT_MAX:,}, not {reprlib.repr(count)}")
     return int(count)
 
 
-def checked_counts(counts: Any) -> Ints:
+def checked_counts(counts: Any, most: int = COUNT_MAX) -> Ints:
     """An array of counts, of any shape, as int64."""
     array = np.asarray(counts)
     if array.dtype.kind not in "iuf":
-        return np.array([checked_count(count) for count in array.ravel().tolist()], np.int64).reshape(
-            array.shape
-        )
-    good = (array >= 0) & (array <= np.int64(COUNT_MAX))
+        array = np.array([checked_count(count) for count in array.flat], np.int64).reshape(array.shape)
+    good = (array >= 0) & (array <= np.int64(most))
     if array.dtype.kind == "f":
         good &= array == np.floor(array)
     if not good.all():
-        checked_count(array[~good][0].item())
+        checked_count(array[~good][0])
     return array.astype(np.int64, copy=False)
 
 
 def checked_prior(prior: Any) -> tuple[Any, Any]:
     """Any two positive numbers: ints where they are whole, else as they came."""
-    a, b = _pair(prior, "a prior is a pair (a, b)")
+    a, b = map(_plain, _pair(prior, "a prior is a pair (a, b)"))
     if not all(_is_number(value) and PRIOR_MIN <= value <= COUNT_MAX for value in (a, b)):
-        raise BadInput(f"a prior is two positive numbers from {PRIOR_MIN} to {COUNT_MAX:,}, not {prior!r}")
+        given = ",".join(str(value) if _is_number(value) else repr(value) for value in (a, b))
+        raise BadInput(f"a prior is two positive numbers from {PRIOR_MIN} to {COUNT_MAX:,}, not {given}")
     return (a if a % 1 else math.floor(a)), (b if b % 1 else math.floor(b))
 
 
@@ -98,7 +101,12 @@ def _pair(value: Any, rule: str) -> tuple[Any, Any]:
             return value[0], value[1]
     except (TypeError, KeyError):
         pass
-    raise BadInput(f"{rule}, not {value!r}")
+    raise BadInput(f"{rule}, not {reprlib.repr(value)}")
+
+
+def _plain(value: Any) -> Any:
+    """numpy's narrow scalars would overflow when compared with the limits."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_number(value: Any) -> bool:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from betarank.beta.median import median_odds, reach
 from betarank.beta.precise import precise_context
-from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weight
+from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weights
 from betarank.beta.tally import UNIFORM, Tally, checked_tally, prior_votes
 from betarank.columns.jit import lean_kernel
 
@@ -54,8 +54,8 @@ def quick_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
         first, second = median_odds(u1, d1), median_odds(u2, d2)
         doubt = (reach(u1, d1) + reach(u2, d2)) / 2 * min(first, second)
     else:
-        (first, error1), (second, error2) = weight(u1, d1, u2, d2), weight(u2, d2, u1, d1)
-        doubt = first * error1 + second * error2
+        first, second, error = weights(u1, d1, u2, d2)
+        doubt = (first + second) * error
     if abs(first - second) > doubt:
         return 1 if first > second else -1
     return 0 if min(u1 + d1, u2 + d2) > EXACT_VOTES_MAX else UNSURE

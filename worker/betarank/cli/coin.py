@@ -1,5 +1,6 @@
 """`betarank coin`."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -19,8 +20,8 @@ def coin(heads: int, flips: int, prior: tuple[Fraction, Fraction], plot: Path | 
     """After H heads in N flips of a bent coin, should you bet on or against two more heads?"""
     from betarank.beta.coin import EVEN, likeliest_chance, predictive_chance, strategy
 
-    estimates = {
-        "Maximum likelihood": partial(likeliest_chance),
+    estimates: dict[str, Callable[[int, int], Fraction]] = {
+        "Maximum likelihood": likeliest_chance,
         f"Bayesian, prior {prior[0]},{prior[1]}": partial(predictive_chance, prior=prior),
     }
     chances = {name: estimate(heads, flips) for name, estimate in estimates.items()}

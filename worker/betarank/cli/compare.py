@@ -5,13 +5,12 @@ from pathlib import Path
 
 import click
 
-import betarank
 from betarank.cli.numbers import any_prior_option, parse_tally, tally_text
 from betarank.cli.output import write
 from betarank.cli.plots import plot_densities, plot_option
 from betarank.order.methods import METHODS
 
-# Votes in the smaller tally up to which the exact fraction is short enough to read.
+# The exact fraction is worked out for so many votes in the smaller tally, and shown if short enough to read.
 _FRACTION_VOTES_MAX = 100
 _FRACTION_DIGITS_MAX = 15
 
@@ -19,8 +18,8 @@ _Tally = tuple[int, int]
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that -1,0 is called a bad tally.
-@click.argument("a", type=parse_tally)
-@click.argument("b", type=parse_tally)
+@click.argument("a", callback=lambda _, __, text: parse_tally(text))
+@click.argument("b", callback=lambda _, __, text: parse_tally(text))
 @any_prior_option
 @plot_option("the two posterior densities")
 def compare(a: _Tally, b: _Tally, prior: tuple[Fraction, Fraction], plot: Path | None) -> None:
@@ -28,26 +27,35 @@ def compare(a: _Tally, b: _Tally, prior: tuple[Fraction, Fraction], plot: Path |
 
     A tally is upvotes,downvotes. For example: betarank compare 5,0 13,1
     """
-    chance = betarank.chance(a, b, prior=prior)
-    headline = f"P({tally_text(a)} beats {tally_text(b)}) = {chance:.13g}"
+    from betarank.beta import verdict
+    from betarank.beta.chance import chance
+
+    beats = chance(a, b, prior=prior)
+    headline = f"P({tally_text(a)} beats {tally_text(b)}) = {beats:.13g}"
     if plot:
         plot_densities(plot, headline, [a, b], prior)
     if any(number.denominator != 1 for number in prior):
         click.echo(headline)
-        lead = round(chance - 0.5, 13)
-        click.echo(_verdict(a, b, lead) if lead else "Too close to call.")
+        lead = round(beats - 0.5, 13)
+        click.echo(_verdict(a, b, lead) if lead else "A tie, as far as floats can tell.")
         click.echo("The exact verdict and the ranking methods need a prior of whole numbers.")
         return
     whole = int(prior[0]), int(prior[1])
     click.echo(headline + _fraction(a, b, whole))
-    click.echo(_verdict(a, b, betarank.compare(a, b, whole)) + "\n")
-    write([{"method": METHODS, "puts first": [_first(a, b, whole, name) for name in METHODS]}], "table")
+    click.echo(_verdict(a, b, verdict.compare(a, b, whole)) + "\n")
+    firsts = [
+        f"{tally_text(a)} in {beats:.1%} of views" if name == "thompson" else _first(a, b, whole, name)
+        for name in METHODS
+    ]
+    write([{"method": METHODS, "puts first": firsts}], "table")
 
 
 def _fraction(a: _Tally, b: _Tally, prior: _Tally) -> str:
+    from betarank.beta.chance import chance
+
     if min(sum(a), sum(b)) + sum(prior) > _FRACTION_VOTES_MAX:
         return ""
-    exact = betarank.chance(a, b, prior=prior, exact=True)
+    exact = chance(a, b, prior=prior, exact=True)
     return f" = {exact}" if exact.denominator < 10**_FRACTION_DIGITS_MAX else ""
 
 
@@ -57,8 +65,8 @@ def _verdict(a: _Tally, b: _Tally, lead: float) -> str:
 
 
 def _first(a: _Tally, b: _Tally, prior: _Tally, method: str) -> str:
-    if method == "thompson":
-        return f"{tally_text(a)} in {betarank.chance(a, b, prior=prior):.1%} of views"
+    from betarank.order.ranking import rank
+
     if a == b:
         return "the lower id"
-    return betarank.rank({tally_text(a): a, tally_text(b): b}, method=method, prior=prior)[0]
+    return rank({tally_text(a): a, tally_text(b): b}, method=method, prior=prior)[0]

@@ -34,15 +34,15 @@ def plot_densities(
 
         posteriors = [beta(up + float(prior[0]), down + float(prior[1])) for up, down in tallies]
         # Each gets points across its own bulk, or a narrow peak would fall between those of a wide one.
-        rates = np.sort([np.linspace(*each.interval(0.9995), _POINTS) for each in posteriors], axis=None)
+        low, high = np.transpose([each.interval(0.9995) for each in posteriors])
+        rates = np.sort(np.linspace(low, high, _POINTS), axis=None)
         rates = rates.clip(1e-100, 1 - 2**-53)  # Under a weak prior the density is infinite at the ends.
         for tally, posterior, style in zip(tallies, posteriors, _STYLES, strict=True):
             label = f"{tally_text(tally)}, median {posterior.median():.6g}"
             axes.plot(rates, posterior.pdf(rates), label=label, linewidth=2, **style)
             axes.fill_between(rates, posterior.pdf(rates), color=style["color"], alpha=0.15, linewidth=0)
-        quartiles = [each.ppf([0.25, 0.5, 0.75]).clip(rates[0], rates[-1]) for each in posteriors]
-        bulk = max(each.pdf(points).max() for each, points in zip(posteriors, quartiles, strict=True))
-        axes.set_ylim(0, min(axes.get_ylim()[1], 3 * bulk))
+        peak = max(each.pdf(each.ppf([0.1, 0.5, 0.9]).clip(rates[0], rates[-1])).max() for each in posteriors)
+        axes.set_ylim(0, 1.2 * peak)
         axes.margins(x=0)
 
 

@@ -54,13 +54,14 @@ def expected_rank_keys(up: Ints, down: Ints) -> Floats:
         levels.append(_Level(depth, rows, a[rows], b[rows], shares[rows], levels[-1] if levels else None))
 
     keys = np.empty(len(tallies))
-    cells, wider, before = np.zeros(1, np.int64), np.zeros((1, _ORDER)), np.zeros(1)
+    cells: Ints = np.zeros(1, np.int64)
+    wider, before = np.zeros((1, _ORDER)), np.zeros(1)
     for level in reversed(levels):
         # `wider` is the mass of the levels above, and `before` is all the mass to the left of each cell.
         parents = np.searchsorted(cells, level.parents)
         cells, wider = level.cells, (wider[parents] @ _SPLIT).reshape(-1, _ORDER)
         everything = wider + level.own + level.narrower
-        before = np.repeat(before[parents], 2)
+        before = before[parents].repeat(2)
         before[1::2] += everything[::2].sum(axis=1)
         beaten = (before[:, None] + everything @ _ACCUMULATE).ravel()
         for chunk, nodes, masses in level.samples():
@@ -84,7 +85,7 @@ class _Level:
 
         touched = (np.unique(self._first)[:, None] + np.arange(self._span)).ravel()
         self.parents: Ints = np.unique((np.concatenate([touched, below.parents]) if below else touched) // 2)
-        self.cells = (2 * self.parents[:, None] + [0, 1]).ravel()
+        self.cells: Ints = np.column_stack([2 * self.parents, 2 * self.parents + 1]).ravel()
         self.own, self.narrower = np.zeros((2, len(self.cells), _ORDER))
         for chunk, nodes, masses in self.samples():
             np.add.at(self.own.reshape(-1), nodes.ravel(), (masses * shares[chunk, None]).ravel())

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from betarank.beta.chance import chance
+from betarank.order.expected_rank import expected_rank_keys
+
+
+def keys(*tallies):
+    return expected_rank_keys(*np.array(tallies, np.int64).reshape(-1, 2).T).tolist()
+
+
+def test_a_third_comment_can_swap_two_others():
+    first, second = keys((1, 3), (0, 1))
+    assert first > second
+    first, second, third = keys((7, 3), (0, 1), (1, 3))
+    assert first > second > third
+
+
+def test_true_ties_get_equal_keys():
+    assert keys() == []
+    assert keys((0, 0), (1, 1), (5, 5), (10**6, 10**6)) == [0.5] * 4
+    assert keys((5, 0), (13, 1)) == [0.5] * 2
+    assert len(set(keys((9, 2), (3, 3), (9, 2), (0, 70), (9, 2))[::2])) == 1
+
+
+@pytest.mark.parametrize("digits", [0.7, 2, 6, 12])
+@pytest.mark.parametrize("size", [2, 40])
+def test_keys_are_within_the_stated_error_of_the_sum_over_pairs(digits, size):
+    generator = np.random.default_rng(size)
+    for odds in (None, None, 1, 2, 1000, 10**6):
+        up, down = (10 ** generator.uniform(0, digits, (2, size))).astype(np.int64) - 1
+        if odds:  # Narrow and wide posteriors on top of each other.
+            down = generator.binomial(up, 1 / odds)
+        truth = chance((up[:, None], down[:, None]), (up, down)).mean(axis=1)
+        assert abs(expected_rank_keys(up, down) - truth).max() < 1e-9
+
+
+def test_the_error_holds_among_50_000_comments():
+    generator = np.random.default_rng(1)
+    up, down = (10 ** generator.uniform(0, 5, (2, 50_000))).astype(np.int64) - 1
+    found = expected_rank_keys(up, down)
+    for row in (0, found.argmax(), found.argmin(), (up + down).argmax(), (up + down).argmin()):
+        assert abs(found[row] - chance((up[row], down[row]), (up, down)).mean()) < 1e-9
