@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from betarank.cli.terminal import printable
 from betarank.settings import Settings
 
-_CHATTY = ("faust", "mode", "aiokafka")
+_CHATTY = ("faust", "mode", "aiokafka", "betarank.stream.app")  # Faust logs under its subclasses' module.
 
 
 class _TextFormatter(logging.Formatter):

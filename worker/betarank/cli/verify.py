@@ -12,10 +12,9 @@ from betarank.settings import Settings
 @with_settings(*KAFKA, *DATABASE, *LOGS)
 def verify(settings: Settings) -> None:
     """Check that the workers' state, the rankings topic and SQL agree. Print what differs and exit 1."""
-    from betarank.store.database import Database
     from betarank.stream import verify as stream
 
-    differences = stream.verify(settings, Database(settings.database_url))
+    differences = stream.verify(settings)
     for difference in differences:
         click.echo(printable(difference))
     if differences:

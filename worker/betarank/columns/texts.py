@@ -35,8 +35,13 @@ class Texts(NamedTuple):
 
     @staticmethod
     def of_bytes(values: Sequence[bytes]) -> "Texts":
-        size = np.fromiter(map(len, values), np.int64, len(values))
-        return Texts(np.frombuffer(bytearray().join(values), np.uint8), np.cumsum(size) - size, size)
+        return Texts.unjoin(b"\n".join(values), np.fromiter(map(len, values), np.int64, len(values)))
+
+    @staticmethod
+    def unjoin(joined: bytes, size: Ints) -> "Texts":
+        """The inverse of `joined`, for any texts."""
+        spans = np.maximum(size, 0) + 1
+        return Texts(np.frombuffer(bytearray(joined), np.uint8), np.cumsum(spans) - spans, size)
 
     @staticmethod
     def absent(count: int) -> "Texts":
@@ -44,7 +49,7 @@ class Texts(NamedTuple):
 
     @staticmethod
     def split(lines: bytes) -> "Texts":
-        """The inverse of `joined`."""
+        """The inverse of `joined`, for texts that hold no newline."""
         data = np.frombuffer(bytearray(lines), np.uint8)  # numba would compile again for read-only data.
         return Texts(data, *_lines(data))
 
@@ -77,11 +82,10 @@ def compare_texts(a: Texts, i: int, b: Texts, j: int) -> int:
 @lean_kernel
 def copy_text(texts: Texts, row: int, out: Bytes, at: int) -> int:
     """Write a text to `out[at:]` and return where it ends."""
-    start = texts.start[row]
-    for k in range(texts.size[row]):
-        out[at] = texts.data[start + k]
-        at += 1
-    return at
+    start, size = texts.start[row], max(texts.size[row], 0)
+    for k in range(size):
+        out[np.uint64(at + k)] = texts.data[np.uint64(start + k)]  # Unsigned, so that it is vectorised.
+    return int(at + size)
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""The wire formats and their limits. `schemas/` is generated from here."""

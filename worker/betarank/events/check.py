@@ -1,0 +1,92 @@
+"""The rules on an event's values, whether it came as JSON or from a CSV file."""
+
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.columns.jit import kernel, lean_kernel
+from betarank.columns.texts import ABSENT, Texts
+from betarank.events.batch import UNSET, Batch, Kind, Word
+from betarank.events.limits import COUNT_MAX, ID_BYTES_MAX
+from betarank.events.rejects import Reason, Reject
+
+_ID_FIELDS = ("thread", "comment", "voter", "parent")
+_ID_FAULTS = ("is missing", "is empty", f"is longer than {ID_BYTES_MAX} bytes", "holds a control character")
+_MISSING, _EMPTY, _LONG, _CONTROL = range(1, 5)
+_FAULTS = (
+    None,
+    *((Reason.BAD_ID, f"`{field}` {fault}") for field in _ID_FIELDS for fault in _ID_FAULTS),
+    (Reason.BAD_FIELD, "`vote` must be 1, -1 or 0"),
+    (Reason.BAD_FIELD, "`previous` must be 1, -1 or 0"),
+    (Reason.VERSION_WITHOUT_VOTER, "a vote with a `version` needs a `voter`: is that name misspelt?"),
+    (Reason.BAD_FIELD, f"`up` and `down` must be whole numbers from 0 to {COUNT_MAX:,}"),
+    (Reason.BAD_FIELD, "a comment's `status` must be visible, hidden or deleted"),
+    (Reason.BAD_FIELD, "a thread's `status` must be closed or deleted"),
+    (Reason.BAD_FIELD, "`mode` must be retract or anonymise"),
+)
+_VOTE, _PREVIOUS, _VERSION, _COUNT, _COMMENT_STATUS, _THREAD_STATUS, _MODE = range(17, 24)
+
+
+def check(batch: Batch) -> list[Reject]:
+    """Mark the rows that break a rule as `Kind.SKIP`, and say why."""
+    faults = _faults(batch)
+    rows = np.flatnonzero(faults)
+    batch.kind[rows] = Kind.SKIP
+    return [Reject(row, *_FAULTS[faults[row]]) for row in rows.tolist()]
+
+
+@kernel
+def _faults(batch: Batch) -> Ints:
+    """For each row, an index into `_FAULTS`."""
+    faults = np.zeros(len(batch.kind), np.int64)
+    _check_values(batch, faults)
+    for field, texts in enumerate((batch.thread, batch.comment, batch.voter, batch.parent)):
+        _check_ids(batch.kind, field, texts, faults)
+    return faults
+
+
+@lean_kernel
+def _check_values(batch: Batch, faults: Ints) -> None:
+    for i, kind in enumerate(batch.kind):
+        if kind == Kind.VOTE:
+            if not -1 <= batch.vote[i] <= 1:
+                faults[i] = _VOTE
+            elif batch.previous[i] != UNSET and not -1 <= batch.previous[i] <= 1:
+                faults[i] = _PREVIOUS
+            elif batch.versioned[i] and batch.voter.size[i] == ABSENT:
+                faults[i] = _VERSION
+        elif kind == Kind.COUNTS and not (0 <= batch.up[i] <= COUNT_MAX and 0 <= batch.down[i] <= COUNT_MAX):
+            faults[i] = _COUNT
+        elif kind == Kind.COMMENT and batch.status[i] > Word.DELETED:
+            faults[i] = _COMMENT_STATUS
+        elif kind == Kind.THREAD and batch.status[i] != Word.CLOSED and batch.status[i] != Word.DELETED:
+            faults[i] = _THREAD_STATUS
+        elif kind == Kind.ERASE and batch.mode[i] != Word.RETRACT and batch.mode[i] != Word.ANONYMISE:
+            faults[i] = _MODE
+
+
+# For each of `_ID_FIELDS` and each kind of event: 0 unused, 1 optional, 2 required.
+_NEEDS = np.array([[2, 2, 2, 2, 0, 0], [2, 2, 2, 0, 0, 0], [1, 0, 0, 0, 2, 0], [0, 0, 1, 0, 0, 0]])
+
+
+@lean_kernel
+def _check_ids(kinds: Ints, field: int, texts: Texts, faults: Ints) -> None:
+    for i, kind in enumerate(kinds):
+        need = _NEEDS[field, kind]
+        if need == 2 or (need == 1 and texts.size[i] >= 0):
+            fault = _id_fault(texts, i)
+            if fault:
+                faults[i] = len(_ID_FAULTS) * field + fault
+
+
+@lean_kernel
+def _id_fault(texts: Texts, i: int) -> int:
+    start, size = texts.start[i], texts.size[i]
+    if size <= 0:
+        return _EMPTY if size == 0 else _MISSING
+    if size > ID_BYTES_MAX:
+        return _LONG
+    for at in range(start, start + size):
+        byte = texts.data[at]
+        if byte < 0x20 or byte == 0x7F or (byte == 0xC2 and texts.data[at + 1] < 0xA0):  # C0, DEL and C1
+            return _CONTROL
+    return 0

@@ -1,0 +1,145 @@
+"""JSON values to a checked batch."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.columns.texts import ABSENT, Texts
+from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Word
+from betarank.events.check import check
+from betarank.events.limits import EVENT_BYTES_MAX
+from betarank.events.rejects import Reason, Reject
+from betarank.events.types import EVENTS, Blank, Vote
+
+# Characters of the JSON library's message. It can quote a value of any length.
+MESSAGE_CHARACTERS_MAX = 200
+
+
+class _Typed(msgspec.Struct, gc=False):
+    type: Literal["vote", "counts", "comment", "thread", "erase"] | None = None
+
+
+_decode_type = msgspec.json.Decoder(_Typed).decode
+_DECODERS: dict[str | None, Callable[[bytes], Any]] = {
+    event.kind.name.lower(): msgspec.json.Decoder(event).decode for event in EVENTS
+}
+_DECODERS[None] = _DECODERS["vote"]
+_decode_votes = msgspec.json.Decoder(Vote).decode_lines
+_WORDS = {None: Word.ABSENT} | {word.name.lower(): word for word in Word}
+_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+def decode(values: Texts) -> tuple[Batch, list[Reject]]:
+    """One row for each value. Those that can't be used are `Kind.SKIP`, and each has a reject.
+
+    >>> batch, rejects = decode(Texts.of(['{"thread": 7, "comment": "c", "vote": 1}', '{"thread": "t"}']))
+    >>> batch.thread.strings(), rejects[0].message
+    (['7', ''], 'Object missing required field `comment`')
+    """
+    if not isinstance(values, Texts):  # SHIM
+        values = Texts.of_bytes([v or b"" for v in values])
+    rejects: list[Reject] = []
+    if votes := _only_votes(values):
+        batch = Batch.blank(len(votes))._replace(**_vote_columns(votes))
+    else:
+        joined, sizes = values.joined(), np.maximum(values.size, 0)
+        spans = enumerate(zip(sizes.tolist(), (np.cumsum(sizes + 1) - 1).tolist(), strict=True))
+        batch = _mixed_batch([_event(joined[end - size : end], row, rejects) for row, (size, end) in spans])
+    return batch, sorted(rejects + check(batch))
+
+
+def _only_votes(values: Texts) -> list[Vote]:
+    """The usual batch, decoded in one call; empty for any other.
+
+    No JSON value holds "}", a newline and "{" in a row. So if every value is in braces, no object spans
+    two of them, and if the counts agree then each is exactly one object.
+    """
+    data, start, size = values
+    if not len(size) or size.min() < 2 or size.max() > EVENT_BYTES_MAX:
+        return []
+    if (data[start] != ord("{")).any() or (data[start + size - 1] != ord("}")).any():
+        return []
+    try:
+        votes = _decode_votes(values.joined().decode())
+    except _FAULTS:
+        return []
+    return votes if len(votes) == len(size) else []
+
+
+def _event(value: bytes, row: int, rejects: list[Reject]) -> Blank:
+    if not value:
+        fault = Reason.NO_VALUE, "the value is null or empty"
+    elif len(value) > EVENT_BYTES_MAX:
+        fault = Reason.TOO_LARGE, f"the event has {len(value):,} bytes; the limit is {EVENT_BYTES_MAX:,}"
+    else:
+        try:
+            value.decode()  # msgspec doesn't look at the text of fields that it ignores.
+            return _DECODERS[_decode_type(value).type](value)  # type: ignore[no-any-return]
+        except _FAULTS as error:
+            reason = Reason.BAD_FIELD if isinstance(error, msgspec.ValidationError) else Reason.BAD_JSON
+            fault = reason, str(error)[:MESSAGE_CHARACTERS_MAX]
+    rejects.append(Reject(row, *fault))
+    return Blank()
+
+
+def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
+    versions = [vote.version for vote in votes]
+    version = _numbers(versions)
+    versioned = version != UNSET
+    if not versioned.all() and UNSET in versions:  # The lowest version looks like none.
+        versioned = np.not_equal(np.array(versions, object), None)
+    return {
+        "thread": _texts([vote.thread for vote in votes]),
+        "comment": _texts([vote.comment for vote in votes]),
+        "voter": _texts([vote.voter for vote in votes]),
+        "vote": _numbers([vote.vote for vote in votes]),
+        "previous": _numbers([vote.previous for vote in votes]),
+        "version": version,
+        "versioned": versioned,
+    }
+
+
+def _mixed_batch(events: Sequence[Blank]) -> Batch:
+    parents = [event.parent for event in events]
+    parent = _texts([None if parent is msgspec.UNSET else parent for parent in parents])
+    parent.size[[parent is None for parent in parents]] = TOP_LEVEL
+    return Batch(
+        kind=_numbers([event.kind for event in events]),
+        parent=parent,
+        up=_numbers([event.up for event in events]),
+        down=_numbers([event.down for event in events]),
+        status=_numbers([_WORDS[event.status] for event in events]),
+        mode=_numbers([_WORDS[event.mode] for event in events]),
+        pinned=_numbers([event.pinned for event in events]),
+        **_vote_columns(events),
+    )
+
+
+def _texts(values: list[Any]) -> Texts:
+    try:
+        return Texts.of(values)
+    except TypeError:
+        if _all_none(values):
+            return Texts.absent(len(values))
+    texts = Texts.of(["" if value is None else str(value) for value in values])
+    texts.size[[value is None for value in values]] = ABSENT
+    return texts
+
+
+def _numbers(values: list[Any]) -> Ints:
+    if _all_none(values):
+        return np.full(len(values), UNSET)
+    numbers = np.empty(len(values), np.int64)
+    try:
+        struct.pack_into(f"{len(values)}q", numbers.data, 0, *values)  # Twice as fast as np.array.
+    except struct.error:
+        return _numbers([UNSET if value is None else value for value in values])
+    return numbers
+
+
+def _all_none(values: list[Any]) -> bool:
+    return values == [None] * len(values)

@@ -1,0 +1,35 @@
+"""Which partition a thread belongs to."""
+
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.columns.jit import kernel, lean_kernel
+from betarank.columns.texts import Texts
+
+_M, _LOW = 0x5BD1E995, 0xFFFFFFFF
+
+
+@kernel
+def partitions_of(threads: Texts, partitions: int) -> Ints:
+    """What Java's default partitioner gives each id."""
+    out = np.empty(len(threads.size), np.int64)
+    for row in range(len(out)):
+        out[row] = (_murmur2(threads, row) & 0x7FFFFFFF) % partitions
+    return out
+
+
+@lean_kernel
+def _murmur2(texts: Texts, row: int) -> int:
+    data, at, left = texts.data, texts.start[row], max(texts.size[row], 0)
+    code = 0x9747B28C ^ left
+    while left >= 4:
+        word = data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24
+        word = np.int64(word) * _M & _LOW
+        code = (code * _M ^ (word ^ word >> 24) * _M) & _LOW
+        at, left = at + 4, left - 4
+    for k in range(left):
+        code ^= np.int64(data[at + k]) << 8 * k
+    if left:
+        code = code * _M & _LOW
+    code = (code ^ code >> 13) * _M & _LOW
+    return int(code ^ code >> 15)

@@ -1,0 +1,23 @@
+"""Why a record can't be used."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Reason(StrEnum):
+    """The stable codes of the header `betarank.reason`."""
+
+    NO_VALUE = "no-value"
+    TOO_LARGE = "too-large"
+    BAD_JSON = "bad-json"
+    BAD_FIELD = "bad-field"
+    BAD_ID = "bad-id"
+    VERSION_WITHOUT_VOTER = "version-without-voter"
+    THREAD_CLOSED = "thread-closed"
+
+
+class Reject(NamedTuple):
+    index: int  # type: ignore[assignment]
+    """The record's row in its batch."""
+    reason: Reason
+    message: str

@@ -1,0 +1,86 @@
+"""A partition that the group has given this worker: a standby, or active under one lease after another."""
+
+import asyncio
+import logging
+
+from aiokafka.errors import IllegalOperation
+
+from betarank.stream.cluster import PASSING
+from betarank.stream.lease import Lease, Worker
+from betarank.stream.reader import OutOfRange, Reader
+from betarank.stream.replica import Replica, Stale
+from betarank.stream.status import PartitionStatus
+
+log = logging.getLogger(__name__)
+
+# Being fenced shows in aiokafka as a `KafkaError`, an `IllegalOperation` or an `AssertionError`. After
+# `OutOfRange`, the next lease finds out what was lost.
+_START_AGAIN = (*PASSING, IllegalOperation, AssertionError, OutOfRange, Stale)
+
+
+class Partition:
+    def __init__(self, worker: Worker, number: int, heartbeat_seconds: float) -> None:
+        self._worker, self._number, self._heartbeat = worker, number, heartbeat_seconds
+        self.status = PartitionStatus()
+        self.lease: Lease | None = None
+        self._may_lead, self._active, self._held = asyncio.Event(), False, True
+        self._task: asyncio.Task[None] | None = None
+
+    def assign(self, *, active: bool, held: bool) -> None:
+        self._active, self._held = active, held
+        (self._may_lead.set if active else self._may_lead.clear)()
+        if self.lease and self.status.role == "active":
+            if not active:
+                self.lease.stop()
+            return
+        self.status.role = self._waiting_role
+        if self._task and not active and (self.lease or not held):
+            self._task.cancel()
+
+    def unsettle(self) -> None:
+        """The group is rebalancing. A lease goes on, as the next owner will fence it, but none starts."""
+        self._may_lead.clear()
+
+    async def run(self) -> None:
+        """Returns once the partition is no longer held."""
+        while self._held:
+            self._task = asyncio.create_task(self._live())
+            try:
+                await asyncio.wait([self._task])
+            finally:
+                self._task.cancel()
+            if not self._task.cancelled():
+                self._task.result()
+
+    @property
+    def _waiting_role(self) -> str:
+        return "recovering" if self._active else "standby"
+
+    async def _live(self) -> None:
+        try:
+            await self._follow_then_lead()
+            return
+        except* _START_AGAIN as errors:  # 6. The state and the producer are gone.
+            level = logging.WARNING if self._active else logging.DEBUG
+            log.log(level, "partition %d starts again after %r", self._number, first_error(errors))
+        if self._held:
+            await asyncio.sleep(2 * self._heartbeat)  # Time for a zombie to learn that it is out.
+
+    async def _follow_then_lead(self) -> None:
+        worker, status = self._worker, self.status
+        reader = Reader(worker.cluster, worker.topics.changelog, self._number)
+        try:
+            replica = Replica(reader, worker.nulls_kept_seconds, status)
+            await replica.follow(until=self._may_lead)
+            self.lease = Lease(worker, self._number, status)
+            await self.lease.run(replica)
+        finally:
+            reader.close()
+            self.lease = None
+            vars(status).update(vars(PartitionStatus(self._waiting_role)))
+
+
+def first_error(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

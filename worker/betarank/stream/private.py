@@ -1,0 +1,100 @@
+"""Every use of aiokafka's private names. Its version is pinned, and tests/stream holds it to these."""
+
+from io import BytesIO
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.producer import sender
+from aiokafka.producer.transaction_manager import TransactionManager
+from aiokafka.protocol.abstract import AbstractType
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.types import (
+    Boolean,
+    CompactArray,
+    CompactString,
+    Int16,
+    Int32,
+    Schema,
+    TaggedFields,
+)
+from aiokafka.record.util import calc_crc32c as crc32c
+
+__all__ = ["TopicsRequest", "abandon", "crc32c"]
+
+
+def _increment_sequence(self: Any, partition: TopicPartition, increment: int) -> None:
+    self._sequence_numbers[partition] = (self._sequence_numbers[partition] + increment) % 2**31
+
+
+# Kafka's sequence numbers wrap to 0, and aiokafka's to a negative number.
+TransactionManager.increment_sequence_number = _increment_sequence
+# A broker that creates a topic on request gives it the wrong cleanup policy.
+MetadataRequest.__init__.__defaults__ = (None, False)
+# Seconds to wait while the last transaction's markers are written, which takes less than aiokafka's 0.02.
+sender.BACKOFF_OVERRIDE = 0.005
+
+
+async def abandon(producer: AIOKafkaProducer) -> None:
+    """Close a producer at once. `stop()` would flush, which can hang or raise."""
+    producer._closed = True
+    if task := producer._sender.sender_task:
+        task.cancel()
+        producer._message_accumulator.fail_all(ConnectionAbortedError())
+    await producer.client.close()
+
+
+class _Uuid(AbstractType[bytes]):  # type: ignore[misc]
+    @classmethod
+    def encode(cls, value: bytes) -> bytes:
+        return value
+
+    @classmethod
+    def decode(cls, data: BytesIO) -> bytes:
+        return data.read(16)
+
+
+_TEXT, _TAGS, _NODES = CompactString("utf-8"), ("tags", TaggedFields), CompactArray(Int32)
+
+
+class _MetadataResponse10(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 3, 10
+    SCHEMA = Schema(
+        ("throttle_time_ms", Int32),
+        ("brokers", CompactArray(("node", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)),
+        ("cluster_id", _TEXT),
+        ("controller", Int32),
+        ("topics", CompactArray(
+            ("error", Int16), ("name", _TEXT), ("id", _Uuid), ("internal", Boolean),
+            ("partitions", CompactArray(
+                ("error", Int16), ("number", Int32), ("leader", Int32), ("epoch", Int32),
+                ("replicas", _NODES), ("in_sync", _NODES), ("offline", _NODES), _TAGS,
+            )),
+            ("operations", Int32), _TAGS,
+        )),
+        ("operations", Int32),
+        _TAGS,
+    )  # fmt: skip
+
+
+class _MetadataRequest10(RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 3, 10, True, _MetadataResponse10
+    SCHEMA = Schema(
+        ("topics", CompactArray(("id", _Uuid), ("name", _TEXT), _TAGS)),
+        ("create", Boolean),
+        ("cluster_operations", Boolean),
+        ("topic_operations", Boolean),
+        _TAGS,
+    )
+
+
+class TopicsRequest(Request[_MetadataRequest10]):  # type: ignore[misc]
+    """Metadata with each topic's id, which tells it from an earlier topic of the same name."""
+
+    API_KEY = 3
+
+    def __init__(self, topics: list[str]) -> None:
+        self._topics = topics
+
+    def build(self, request_struct_class: Any) -> Any:
+        return request_struct_class([(bytes(16), name, {}) for name in self._topics], False, False, False, {})

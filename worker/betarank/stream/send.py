@@ -1,0 +1,50 @@
+"""Producing checked events to the votes topic."""
+
+import asyncio
+from collections.abc import Iterable
+
+import numpy as np
+
+from betarank.errors import Failure
+from betarank.events.batch import Batch
+from betarank.events.encode import encode
+from betarank.events.partition import partitions_of
+from betarank.settings import Settings
+from betarank.stream.cluster import PASSING, Cluster, Topic, denial_is_failure
+from betarank.stream.producer import Producer, Writes
+from betarank.stream.topics import ensure_topics
+
+
+def send(settings: Settings, batches: Iterable[Batch]) -> None:
+    """Creates the votes topic if it is missing. Returns once Kafka has acknowledged every event."""
+    asyncio.run(_send(Cluster(settings), batches))
+
+
+async def _send(cluster: Cluster, batches: Iterable[Batch]) -> None:
+    await cluster.greet()
+    producer, sent = Producer(cluster), 0
+    try:
+        with denial_is_failure():
+            [votes] = await ensure_topics(cluster, ("votes",))
+        await producer.start()
+        for batch in batches:
+            await producer.write(_route(batch, votes))
+            sent += len(batch.kind)
+    except PASSING as error:
+        raise Failure(
+            f"Kafka failed after taking the first {sent:,} events, and perhaps some more: {error!r}. Votes "
+            "with a voter are safe to send again; votes without one would count twice"
+        ) from None
+    finally:
+        await producer.close()
+
+
+def _route(batch: Batch, votes: Topic) -> Writes:
+    homes = partitions_of(batch.thread, len(votes.leaders))
+    keys = np.array(batch.thread.joined().split(b"\n"), object)
+    values = np.array(encode(batch), object)
+    return {
+        (votes.name, home): zip(keys[rows].tolist(), values[rows].tolist(), strict=True)
+        for home in np.unique(homes).tolist()
+        for rows in [np.flatnonzero(homes == home)]
+    }

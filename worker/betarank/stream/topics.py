@@ -1,0 +1,146 @@
+"""The topics: creating those that are missing, and checking those that exist."""
+
+import asyncio
+import logging
+from typing import NamedTuple
+
+from aiokafka import errors
+from aiokafka.admin.config_resource import ConfigResourceType
+from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
+
+from betarank.errors import Failure
+from betarank.stream.cluster import REQUEST_SECONDS, Cluster, Topic, raise_for
+
+log = logging.getLogger(__name__)
+
+PARTITIONS_DEFAULT = 12
+# Kafka's default limit on a batch. What we write is sized to fit it.
+BATCH_BYTES_MAX = 1_048_588
+NEW_PREFIX = "load the history into a new --prefix and a new database"
+
+_DAY_MS = 86_400_000
+_KEPT_A_WEEK = {"cleanup.policy": "delete", "retention.ms": 7 * _DAY_MS}
+# Both lags bound how long erased data stays on the brokers' disks.
+_COMPACTED = {
+    "cleanup.policy": "compact",
+    "max.compaction.lag.ms": _DAY_MS,
+    "delete.retention.ms": _DAY_MS,
+    "segment.bytes": 2**27,  # The newest segment is never compacted, and recovery reads all of it.
+}
+_CONFIGS: dict[str, dict[str, str | int]] = {
+    "votes": {"cleanup.policy": "delete"},
+    "forwarded": _KEPT_A_WEEK,
+    "changelog": _COMPACTED,
+    "rankings": _COMPACTED,
+    "rejected": _KEPT_A_WEEK,
+}
+_HARM = {
+    "votes": "compaction would keep only the last vote of each thread",
+    "forwarded": "compaction would lose forwarded votes",
+    "changelog": "Kafka would delete stored tallies",
+    "rankings": "Kafka would delete the rankings of quiet threads",
+    "rejected": "it would refuse records with no key",
+}
+
+
+class Topics(NamedTuple):
+    votes: Topic
+    forwarded: Topic
+    changelog: Topic
+    rankings: Topic
+    rejected: Topic
+
+    @property
+    def partitions(self) -> int:
+        return len(self.votes.leaders)
+
+
+async def ensure_topics(cluster: Cluster, roles: tuple[str, ...] = Topics._fields) -> list[Topic]:
+    """The topics of these roles, the votes topic first, each created if it was missing."""
+    settings = cluster.settings
+    names = {f"{settings.prefix}.{role}": role for role in roles}
+    found = await cluster.describe(list(names))
+    existing = next((len(found[name].leaders) for name in names if name in found), None)
+    if existing and settings.partitions not in (None, existing):
+        raise Failure(
+            f"the topics of {settings.prefix!r} have {existing} partitions, not {settings.partitions}: leave "
+            f"--partitions out, or to change the count {NEW_PREFIX}"
+        )
+    if missing := {name: role for name, role in names.items() if name not in found}:
+        await _create(cluster, missing, existing or settings.partitions or PARTITIONS_DEFAULT)
+    async with asyncio.timeout(REQUEST_SECONDS):
+        while len(found) < len(names):  # Other brokers hear of a new topic a little later.
+            await asyncio.sleep(0.02)
+            found = await cluster.describe(list(names))
+    return [found[name] for name in names]
+
+
+async def check_topics(cluster: Cluster, topics: Topics) -> float:
+    """Fail if going on with these topics would miscount. Returns how many seconds the changelog keeps nulls."""
+    found = await cluster.describe([topic.name for topic in topics])
+    for topic in topics:
+        if (count := len(same_topic(topic, found).leaders)) != topics.partitions:
+            raise partitions_changed(topic.name, count, topics.partitions)
+    keys = ["cleanup.policy", "max.message.bytes", "delete.retention.ms"]
+    request = DescribeConfigsRequest([(ConfigResourceType.TOPIC, topic.name, keys) for topic in topics])
+    configs = {}
+    for code, _, _, name, entries in (await cluster.ask(request)).resources:
+        raise_for(code, name)
+        configs[name] = {key: value for key, value, *_ in entries}
+    for role, topic in zip(Topics._fields, topics, strict=True):
+        _check_config(role, topic.name, configs[topic.name])
+    return int(configs[topics.changelog.name]["delete.retention.ms"]) / 1000
+
+
+def same_topic(topic: Topic, found: dict[str, Topic]) -> Topic:
+    """What is now known of a topic, unless another has taken its name."""
+    if topic.name not in found:
+        raise errors.UnknownTopicOrPartitionError(topic.name)
+    if found[topic.name].id != topic.id:
+        raise Failure(
+            f"{topic.name} was deleted and created again: restart the worker to learn what was lost"
+        )
+    return found[topic.name]
+
+
+def partitions_changed(name: str, count: int, expected: int) -> Failure:
+    return Failure(
+        f"{name} has {count} partitions where {expected} are expected. All of a prefix's topics need the "
+        f"same, unchanging count, as it decides where each thread is kept: {NEW_PREFIX}"
+    )
+
+
+def _check_config(role: str, name: str, config: dict[str, str]) -> None:
+    policy, needed = config["cleanup.policy"], _CONFIGS[role]["cleanup.policy"]
+    if policy != needed:
+        raise Failure(
+            f"{name} has cleanup.policy={policy}, so {_HARM[role]}: set cleanup.policy={needed}. "
+            f"If records are already gone, {NEW_PREFIX}"
+        )
+    if role != "votes" and int(config["max.message.bytes"]) < BATCH_BYTES_MAX:
+        raise Failure(f"{name} would refuse large checkpoints: set its max.message.bytes={BATCH_BYTES_MAX}")
+
+
+async def _create(cluster: Cluster, roles: dict[str, str], partitions: int) -> None:
+    replicas = cluster.settings.replicas or min(3, len(cluster.brokers))
+    shared = {
+        "max.message.bytes": BATCH_BYTES_MAX,
+        "min.insync.replicas": replicas // 2 + 1 if replicas > 2 else 1,
+        "unclean.leader.election.enable": "false",
+    }
+    requests = [
+        (
+            name,
+            partitions,
+            replicas,
+            [],
+            [(key, str(value)) for key, value in (shared | _CONFIGS[role]).items()],
+        )
+        for name, role in roles.items()
+    ]
+    response = await cluster.ask(CreateTopicsRequest(requests, 1000 * REQUEST_SECONDS, False))
+    for name, code, message in response.topic_errors:
+        if not code:
+            log.info("created %s with %d partitions and %d replicas", name, partitions, replicas)
+        elif code != errors.TopicAlreadyExistsError.errno:
+            raise Failure(f"cannot create {name}: {message} Create it as docs/operating.md describes")

@@ -1,0 +1,25 @@
+"""Compiling the kernels, or loading them from disk, before the worker takes on any partition."""
+
+from betarank.columns.texts import Texts
+from betarank.events.decode import decode
+from betarank.events.partition import partitions_of
+from betarank.order.methods import Method
+from betarank.settings import Settings
+from betarank.stream.records import unpack
+from betarank.threads.threads import Threads
+
+_EVENTS = (
+    '{"type": "counts", "thread": "t", "comment": "a", "up": 24, "down": 3}',
+    '{"type": "counts", "thread": "t", "comment": "b", "up": 3, "down": 0}',
+    '{"thread": "t", "comment": "b", "vote": 1, "voter": "v"}',
+)
+
+
+def warm_up(settings: Settings) -> None:
+    unpack(b"", 0, [])
+    batch, _ = decode(Texts.of(_EVENTS))
+    partitions_of(batch.thread, 1)
+    threads = Threads.new(Method(settings.method, settings.prior))
+    threads.apply(batch)
+    threads.take_changes()
+    threads.take_rows()

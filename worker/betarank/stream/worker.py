@@ -1,0 +1,175 @@
+"""The worker's life: check Kafka and SQL, join the group, run what it assigns, and stop cleanly."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from aiohttp.web import RouteDef
+from aiokafka.errors import UnknownTopicOrPartitionError
+
+from betarank.errors import Failure
+from betarank.settings import Settings
+from betarank.store.database import Database, Unavailable
+from betarank.stream.app import HEARTBEATS_A_SESSION, App
+from betarank.stream.cluster import PASSING, Cluster, denial_is_failure
+from betarank.stream.lease import Worker
+from betarank.stream.partition import Partition, first_error
+from betarank.stream.status import Status
+from betarank.stream.topics import Topics, check_topics, ensure_topics
+from betarank.stream.warm_up import warm_up
+from betarank.threads.threads import Threads
+
+log = logging.getLogger(__name__)
+
+# Seconds between checks that nobody has changed the topics.
+TOPIC_CHECK_SECONDS = 5
+# Seconds for the last checkpoints and SQL writes, and then to leave the group. Nothing is lost past them.
+DRAIN_SECONDS, LEAVE_SECONDS = 15, 5
+
+
+def run(settings: Settings, database: Database, status: Status, routes: Sequence[RouteDef]) -> None:
+    """Returns after SIGTERM or SIGINT."""
+    try:
+        asyncio.run(_run(settings, database, status, routes))
+    except BaseExceptionGroup as errors:
+        raise first_error(errors) from None
+
+
+class Assignment:
+    """The partitions that this worker holds."""
+
+    def __init__(self, worker: Worker, tasks: asyncio.TaskGroup) -> None:
+        self._worker, self._tasks, self._draining = worker, tasks, False
+        self._partitions: dict[int, Partition] = {}
+
+    def assign(self, active: set[int], held: set[int]) -> None:
+        if self._draining:
+            return
+        log.info("assigned partitions %s, and %s as a standby", sorted(active), sorted(held - active))
+        for number in held - self._partitions.keys():
+            heartbeat = self._worker.cluster.settings.session_timeout / HEARTBEATS_A_SESSION
+            self._partitions[number] = Partition(self._worker, number, heartbeat)
+            self._worker.status.partitions[number] = self._partitions[number].status
+            self._tasks.create_task(self._hold(number))
+        for number, partition in self._partitions.items():
+            partition.assign(active=number in active, held=number in held)
+        self._worker.status.assigned = True
+
+    def unsettle(self) -> None:
+        for partition in self._partitions.values():
+            partition.unsettle()
+
+    def threads(self) -> Iterator[Threads]:
+        leases = (partition.lease for partition in self._partitions.values())
+        return (lease.threads for lease in leases if lease and lease.threads)
+
+    async def drain(self) -> None:
+        self._draining, self._worker.status.assigned = True, False
+        for partition in self._partitions.values():
+            partition.assign(active=False, held=False)
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._partitions and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+
+    async def beat(self) -> NoReturn:
+        """Show that the loop turns, and that no checkpoint is stuck."""
+        status = self._worker.status
+        while True:
+            busy = (partition.unpublished_since for partition in status.partitions.values())
+            status.beat = min(filter(None, busy), default=time.monotonic())
+            await asyncio.sleep(1)
+
+    async def _hold(self, number: int) -> None:
+        try:
+            await self._partitions[number].run()
+        finally:
+            del self._partitions[number], self._worker.status.partitions[number]
+
+
+class _Stopped(Exception):
+    """Ends the tasks that would run for ever."""
+
+
+async def _run(settings: Settings, database: Database, status: Status, routes: Sequence[RouteDef]) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    database.claim()
+    cluster = Cluster(settings)
+    await cluster.greet()
+    (topics, nulls_kept), _ = await asyncio.gather(
+        _prepare(cluster, database), asyncio.to_thread(warm_up, settings)
+    )
+    gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    app = None
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            assignment = Assignment(Worker(cluster, topics, database, status, nulls_kept), tasks)
+            app = App(cluster, topics, assignment)
+            await _serve(app, settings, routes)
+            tasks.create_task(assignment.beat())
+            tasks.create_task(_watch_topics(cluster, topics))
+            tasks.create_task(_join(app, settings))
+            await stop.wait()
+            log.info("stopping after the last checkpoints")
+            await assignment.drain()
+            raise _Stopped
+    except* _Stopped:
+        pass
+    finally:
+        if app:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(app.stop(), LEAVE_SECONDS)
+        database.close()
+
+
+async def _prepare(cluster: Cluster, database: Database) -> tuple[Topics, float]:
+    try:
+        await asyncio.to_thread(database.open, cluster.settings.prefix)
+    except Unavailable as error:
+        log.warning("SQL fails, and will catch up later: %s", error)
+    try:
+        with denial_is_failure():
+            topics = Topics(*await ensure_topics(cluster))
+            return topics, await check_topics(cluster, topics)
+    except PASSING as error:
+        raise Failure(f"cannot check the topics: {error!r}") from None
+
+
+async def _serve(app: App, settings: Settings, routes: Sequence[RouteDef]) -> None:
+    host, _, port = settings.http.rpartition(":")
+    try:
+        log.info("serving http://%s:%d/", host, await app.serve(host.strip("[]"), int(port), routes))
+    except OSError as error:
+        raise Failure(f"cannot listen on {settings.http} ({error.strerror}): choose another --http") from None
+
+
+async def _join(app: App, settings: Settings) -> NoReturn:
+    try:
+        await app.start()
+        await app.watch()
+    except PASSING as error:
+        raise Failure(f"cannot stay in the consumer group {settings.prefix!r}: {error!r}") from None
+
+
+async def _watch_topics(cluster: Cluster, topics: Topics) -> NoReturn:
+    missing = 0
+    while True:
+        await asyncio.sleep(TOPIC_CHECK_SECONDS)
+        try:
+            with denial_is_failure():
+                await check_topics(cluster, topics)
+            missing = 0
+        except UnknownTopicOrPartitionError as error:
+            missing += 1
+            if missing > 1:  # A broker that has just started may not know of it yet.
+                raise Failure(
+                    f"{error.args[0]} was deleted: restart the worker to learn what was lost"
+                ) from None
+        except PASSING:
+            continue  # The partitions complain of an outage.

@@ -1,0 +1,179 @@
+"""What each event does to the tables."""
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.ids import Ids, add_id, find_id
+from betarank.columns.jit import kernel, lean_kernel
+from betarank.columns.siphash import siphash
+from betarank.columns.texts import ABSENT, Texts
+from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
+from betarank.threads.pages import Table, soil
+from betarank.threads.state import State, count_vote, reply_group, top_group
+from betarank.threads.votes import Voter, Votes, add_vote, find_vote, vote_code
+
+TOO_LATE = -2
+"""In place of a comment's row: a vote on a closed thread."""
+
+_LOWEST_VERSION = -(2**63)
+
+
+@kernel
+def apply_batch(state: State, batch: Batch) -> tuple[Ints, bool]:
+    """Apply the events in order. Returns those that came too late, and whether any left rows to sweep.
+
+    Voters' votes are cast in a second pass, where the cache misses of one overlap those of the next.
+    """
+    casts = np.empty((len(batch.kind), 3), np.int64)
+    to_sweep = _apply_in_order(state, batch, casts)
+    _cast_votes(state, batch, casts)
+    return np.flatnonzero(casts[:, 0] == TOO_LATE), to_sweep
+
+
+@lean_kernel
+def _apply_in_order(state: State, batch: Batch, casts: Ints) -> bool:
+    """Do all but cast voters' votes: for each of those, leave its comment and voter in `casts`."""
+    to_sweep, voter = False, (0, 0)
+    for i, kind in enumerate(batch.kind):
+        casts[i, 0] = -1
+        has_voter = kind == Kind.ERASE or (kind == Kind.VOTE and batch.voter.size[i] != ABSENT)
+        if has_voter:
+            voter = _voter(state.thread_ids.secret, batch.voter, i)
+        if kind == Kind.SKIP or (
+            has_voter and state.erased.used[0] and find_vote(state.erased, 0, voter) >= 0
+        ):
+            continue
+        if kind == Kind.ERASE:
+            add_vote(state.erased, 0, voter, batch.mode[i])
+            to_sweep = True
+            continue
+        thread = _thread(state.thread_ids, state.threads, batch.thread, i)
+        status = state.threads.rows[thread]["status"]
+        if status == Word.DELETED:
+            continue
+        if kind == Kind.THREAD:
+            _end_thread(state.threads, thread, batch.status[i], state.erased.used[0])
+            to_sweep = True
+            continue
+        if kind == Kind.VOTE and status == Word.CLOSED:
+            casts[i, 0] = TOO_LATE
+            continue
+        row = _comment(state.comment_ids, state.comments, thread, batch.comment, i)
+        comment = state.comments.rows[row]
+        if comment["status"] == Word.ABSENT:
+            comment["status"], state.touched[row] = Word.VISIBLE.value, True
+            soil(state.comments, row)
+        if kind == Kind.COMMENT:
+            _declare(state.comment_ids, state.comments, row, batch, i)
+            to_sweep |= batch.status[i] == Word.DELETED and comment["status"] == Word.DELETED
+        elif comment["status"] == Word.DELETED:
+            continue
+        elif has_voter:
+            casts[i, 0], casts[i, 1], casts[i, 2] = row, voter[0], voter[1]
+            continue
+        elif kind == Kind.VOTE:
+            count_vote(comment, batch.vote[i], 1)
+            count_vote(comment, batch.previous[i], -1)
+        else:
+            comment["imported_up"], comment["imported_down"] = batch.up[i], batch.down[i]
+        state.touched[row] = True
+        soil(state.comments, row)
+    return to_sweep
+
+
+@lean_kernel
+def _cast_votes(state: State, batch: Batch, casts: Ints) -> None:
+    votes = state.votes
+    _warm_index(votes, casts)
+    for i in range(len(casts)):
+        comment, voter = casts[i, 0], (casts[i, 1], casts[i, 2])
+        if comment < 0:
+            continue
+        voted = state.voted[comment]
+        row = find_vote(votes, comment, voter)
+        if row < 0:
+            row = add_vote(votes, comment, voter, _LOWEST_VERSION)
+            voted["rows"] += 1
+        vote = votes.table.rows[row]
+        if _wins(vote["version"], batch.versioned[i], batch.version[i]):
+            count_vote(voted, (vote["mark"] & 3) - 1, -1)
+            count_vote(voted, batch.vote[i], 1)
+            vote["mark"] = voter[1] | batch.vote[i] + 1
+            if batch.versioned[i]:
+                vote["version"] = batch.version[i]
+            state.touched[comment] = True
+            soil(votes.table, row)
+
+
+@lean_kernel
+def _warm_index(votes: Votes, casts: Ints) -> None:
+    """Read the slots that the votes will need. No read waits for another, so memory serves them together."""
+    seen = 0
+    for i in range(len(casts)):
+        if casts[i, 0] >= 0:
+            seen |= votes.slots[vote_code(casts[i, 0], casts[i, 1]) & len(votes.slots) - 1]
+    if seen < 0:  # Never, but the compiler can't know, and must keep the reads.
+        casts[0, 0] = seen
+
+
+@lean_kernel
+def _declare(ids: Ids, comments: Table, row: int, batch: Batch, i: int) -> None:
+    comment, versioned, version = comments.rows[row], batch.versioned[i], batch.version[i]
+    thread, status = np.int64(comment["thread"]), batch.status[i]
+    if batch.parent.size[i] != ABSENT and _wins(comment["parent_version"], versioned, version):
+        if batch.parent.size[i] == TOP_LEVEL:
+            comment["group"] = top_group(thread)
+        else:
+            comment["group"] = reply_group(_comment(ids, comments, thread, batch.parent, i))
+        comment["parent_version"] = version if versioned else comment["parent_version"]
+    if batch.pinned[i] != UNSET and _wins(comment["pinned_version"], versioned, version):
+        comment["pinned"] = batch.pinned[i]
+        comment["pinned_version"] = version if versioned else comment["pinned_version"]
+    if status == Word.DELETED or comment["status"] == Word.DELETED:
+        comment["status"] = Word.DELETED.value
+    elif status != Word.ABSENT and _wins(comment["status_version"], versioned, version):
+        comment["status"] = status
+        comment["status_version"] = version if versioned else comment["status_version"]
+
+
+@lean_kernel
+def _wins(held: int, versioned: bool, version: int) -> bool:
+    return not versioned or version >= held
+
+
+@lean_kernel
+def _end_thread(threads: Table, row: int, status: int, erased: int) -> None:
+    thread: Records = threads.rows[row]
+    if thread["status"] == Word.ABSENT:
+        thread["erased"] = erased
+    thread["status"] = status
+    if status == Word.DELETED:
+        thread["changed"] = -1  # Until the checkpoint gives it its number.
+    soil(threads, row)
+
+
+@lean_kernel
+def _thread(ids: Ids, threads: Table, texts: Texts, i: int) -> int:
+    row = find_id(ids, 0, texts, i)
+    if row < 0:
+        row = add_id(ids, 0, texts, i)
+        soil(threads, row)
+    return row
+
+
+@lean_kernel
+def _comment(ids: Ids, comments: Table, thread: int, texts: Texts, i: int) -> int:
+    row = find_id(ids, thread, texts, i)
+    if row < 0:
+        row = add_id(ids, thread, texts, i)
+        comment = comments.rows[row]
+        comment["thread"], comment["group"] = thread, top_group(thread)
+        comment["parent_version"] = comment["status_version"] = comment["pinned_version"] = _LOWEST_VERSION
+        soil(comments, row)
+    return row
+
+
+@lean_kernel
+def _voter(secret: tuple[int, int], texts: Texts, i: int) -> Voter:
+    low, high = siphash((secret[0], ~secret[1]), texts, i)
+    return low, high >> 32 & ~3
