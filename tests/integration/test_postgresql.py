@@ -1,16 +1,21 @@
 """Faults that only a database server has."""
 
 import os
+import select
 import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from betarank.errors import Failure
+from betarank.local.child import LOOPBACK
+from betarank.order.methods import Method
 from betarank.store import postgresql
-from betarank.store.database import Database, Unavailable
-from betarank.store.engines import make_engine, parse_url, transaction
+from betarank.store.database import Database, Mark, Unavailable
 from tests import servers
-from tests.store.rows import Row, put, sql
+from tests.store.rows import Row, put, rows_of, sql
 
 
 @pytest.fixture(scope="module")
@@ -91,10 +96,32 @@ def test_a_frozen_server_is_given_up_on(store, url, monkeypatch):
     assert store.mark(0).checkpoint == 1
 
 
-def test_a_writer_frozen_in_its_transaction_makes_way_for_the_next(store, url, monkeypatch):
-    monkeypatch.setattr(postgresql, "_IDLE_SECONDS", 1)
-    frozen = make_engine(parse_url(url), 1, writes=True)
-    with pytest.raises(Unavailable), transaction(frozen) as connection:
-        connection.exec_driver_sql("update betarank_marks set checkpoint = 99")
+def relay(listener, port, byte_limit, stalled):
+    """Pass one connection on to the server, but no more than so many of the client's bytes."""
+    client, _ = listener.accept()
+    with client, socket.create_connection((LOOPBACK, port)) as server:
+        while ready := select.select([server, client] if byte_limit > 0 else [server], [], [], 60)[0]:
+            if not (data := ready[0].recv(4096)):
+                return
+            (client if ready[0] is server else server).sendall(data)
+            byte_limit -= len(data) * (ready[0] is client)
+            if byte_limit <= 0:
+                stalled.set()
+
+
+def test_a_writer_that_stalls_in_the_middle_of_its_rows_makes_way_for_the_next(
+    server, store, url, monkeypatch
+):
+    monkeypatch.setattr(postgresql, "_IDLE_SECONDS", 2)
+    stalled, rows = threading.Event(), rows_of([Row(f"c{n}") for n in range(5000)])
+    with socket.create_server((LOOPBACK, 0)) as listener, ThreadPoolExecutor(2) as threads:
+        listener.settimeout(60)
+        threads.submit(relay, listener, server.port, 50_000, stalled)
+        frozen = Database(url.replace(f":{server.port}/", f":{listener.getsockname()[1]}/"))
+        lost = threads.submit(frozen.write, 0, store.mark(0), Mark("state", 99), Method(), rows)
+        assert stalled.wait(60)
         put(store, [Row("b")])
-    assert store.mark(0).checkpoint == 2
+        assert isinstance(lost.exception(), Unavailable)
+    assert sql(url, "select checkpoint, count(*) from betarank_marks, betarank_comments group by 1") == [
+        (2, 2)
+    ]

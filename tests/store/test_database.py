@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -144,3 +145,14 @@ def test_a_snapshot_does_not_see_later_writes(store, reader):
         mark = snapshot.mark(0)
         put(store, [Row("a", up=1), Row("b")])
         assert (mark.checkpoint, snapshot.partition_rows(0)) == (1, [("t", None, 1, "a", 0, 0)])
+
+
+def test_a_filter_on_the_view_reaches_the_index(store, url):
+    put(store, [Row(f"c{n}", thread=f"t{n % 500}") for n in range(5000)])
+    sql(url, "analyze")
+    query = "from betarank_rankings where thread = 't7'"
+    if url.startswith("sqlite"):
+        assert "betarank_comments_order (thread=?)" in str(sql(url, f"explain query plan select * {query}"))
+    else:
+        assert re.search(r"Index Cond: \(+thread = 't7'", str(sql(url, f"explain select * {query}")))
+        assert "Window" not in str(sql(url, f"explain select comment, up {query}"))

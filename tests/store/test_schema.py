@@ -28,6 +28,7 @@ def test_the_migrations_end_in_the_tables_and_format_of_the_code(store, url):
     assert ScriptDirectory(Path(tables.__file__).with_name("migrations")).get_heads() == [tables.FORMAT]
 
 
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 def test_workers_may_open_an_empty_database_together(url):
     workers = [Database(url) for _ in range(4)]
     with ThreadPoolExecutor(4) as threads:

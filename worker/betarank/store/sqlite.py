@@ -16,8 +16,12 @@ from betarank.errors import Failure
 
 # Seconds to wait for a lock that another program holds on the file.
 _LOCK_SECONDS = 10
-# KiB of pages that the writer keeps: enough for the threads that are getting votes.
-_WRITER_CACHE_KIB = 65_536
+_WRITER_SESSION = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;           -- Commits lost in a power cut take their marks along.
+    PRAGMA cache_size = -65536;            -- KiB: enough for the threads that are getting votes.
+    PRAGMA journal_size_limit = 67108864;  -- Bytes that the log shrinks to after a rebuild.
+"""
 
 
 def claim(url: URL) -> sqlite3.Connection:
@@ -60,10 +64,7 @@ def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
             uri, _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         if writes:
-            # A power cut may lose the last commits, with their marks, so the worker writes them again.
-            connection.executescript(
-                f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-{_WRITER_CACHE_KIB}"
-            )
+            connection.executescript(_WRITER_SESSION)
         record.info["inode"] = inode()
         return connection
 
