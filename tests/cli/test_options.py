@@ -46,7 +46,26 @@ def test_variables_that_kubernetes_sets_for_a_service_are_no_error():
 
 @pytest.mark.parametrize(
     "arguments",
-    ["--prefix=a/b", "--prefix=", "--prior=1", "--prior=0,1", "--prior=0.5,0.5", "--top=0", "--top=1001", "--http=6066", "--http=host:65536", "--brokers=kafka", "--brokers=http://a:1", "--sasl-mechanism=GSSAPI", "--session-timeout=6000", "--session-timeout=nan", "--method=thompson", "--partitions=0", "--tls-ca=absent.pem", "--database=a.sqlite"],
+    [
+        "--prefix=a/b",
+        "--prefix=",
+        "--prior=1",
+        "--prior=0,1",
+        "--prior=0.5,0.5",
+        "--top=0",
+        "--top=1001",
+        "--http=6066",
+        "--http=host:65536",
+        "--brokers=kafka",
+        "--brokers=http://a:1",
+        "--sasl-mechanism=GSSAPI",
+        "--session-timeout=6000",
+        "--session-timeout=nan",
+        "--method=thompson",
+        "--partitions=0",
+        "--tls-ca=absent.pem",
+        "--database=a.sqlite",
+    ],
 )
 def test_a_wrong_value_is_refused_with_what_it_must_be(arguments):
     result = betarank("run", arguments)

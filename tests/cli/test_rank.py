@@ -126,8 +126,11 @@ def test_polis_logs_end_in_the_published_tallies(data):
         last_votes, all_votes = (
             tallies_in(folder / f, *names) for f in ("expected-last-vote.csv", "comments.csv")
         )
-        assert_ranked(rows_of("rank", folder / "votes.csv", "--columns", POLIS), last_votes)
-        assert_ranked(rows_of("rank", folder / "votes.csv", "--columns=comment=comment-id,voter="), all_votes)
+        with (folder / "votes.csv").open() as log:
+            voted = {row["comment-id"] for row in csv.DictReader(log)}
+        for columns, tallies in ((POLIS, last_votes), ("comment=comment-id,voter=", all_votes)):
+            rows = rows_of("rank", folder / "votes.csv", "--columns", columns)
+            assert_ranked(rows, {c: tally for c, tally in tallies.items() if c in voted or any(tally)})
         for name, tallies in (("expected-last-vote.csv", last_votes), ("comments.csv", all_votes)):
             columns = "comment=comment-id,up=agrees,down=disagrees"
             assert_ranked(rows_of("rank", folder / name, "--columns", columns), tallies)

@@ -45,6 +45,7 @@ SAVED = {
     "a trailing delimiter in the header": CLEAN.replace("version", "version,"),
     "decimals": CLEAN.replace("1,", "1.0,").replace("0\n", "0.000\n"),
     "decimal commas": CLEAN.replace(",", ";").replace("1;", "1,00;"),
+    "exponents with every digit": with_times("1.700000000123E+12", "1.7000000010000000e+12"),
     "signs": CLEAN.replace(",1,", ",+1,").replace("-", "\N{MINUS SIGN}"),
     "ISO times": with_times("2023-11-14T22:13:20.123Z", "2023-11-14 23:13:21+01"),
     "times with no zone": with_times("2023-11-14T22:13:20.123", "2023-11-14 22:13:21"),

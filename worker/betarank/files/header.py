@@ -53,7 +53,8 @@ def _fault(names: list[str], layout: Layout) -> str | None:
     if missing:
         return (
             f"the header has no column {' and no '.join(missing)}: it has {shown}. "
-            f"Votes need comment and vote; counts need comment, up and down. {_advice(missing, names, layout)}"
+            "Votes need comment and vote; counts need comment, up and down. "
+            f"{_advice(missing, names, layout)}"
         )
     if "vote" in found and "version" in found and "voter" not in found:
         return (

@@ -2,20 +2,21 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Context, Decimal
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,30})([.,]0*)?")
 _GROUPED = re.compile(
     r"[-+]?[1-9][0-9]{0,2}([.,'\u2019 \u00a0\u202f][0-9]{2,3})*[.,'\u2019 \u00a0\u202f][0-9]{3}"
 )
-_EXPONENT = re.compile(r"[-+]?[0-9]+([.,][0-9]*)?[eE][-+]?[0-9]+")
+_EXPONENT = re.compile(r"[-+]?[0-9](?:[.,]([0-9]*))?[eE][+]?([0-9]{1,3})")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def whole_number(text: str, expected: str = "a whole number") -> int:
     """
-    >>> whole_number("24.0"), whole_number("+1")
-    (24, 1)
+    >>> whole_number("24.0"), whole_number("+1"), whole_number("1.200E+03")
+    (24, 1, 1200)
     >>> whole_number("1.000")
     Traceback (most recent call last):
     ValueError: may hold a thousands separator or a decimal mark: write it with neither
@@ -23,8 +24,10 @@ def whole_number(text: str, expected: str = "a whole number") -> int:
     text = text.replace("\N{MINUS SIGN}", "-")
     if _GROUPED.fullmatch(text):
         raise ValueError("may hold a thousands separator or a decimal mark: write it with neither")
-    if _EXPONENT.fullmatch(text):
-        raise ValueError("has an exponent, so it may have lost digits: export the column again in full")
+    if match := _EXPONENT.fullmatch(text):
+        if int(match[2]) > len(match[1] or ""):
+            raise ValueError("has an exponent and may have lost digits: export the column again in full")
+        text = f"{Decimal(text.replace(',', '.')).normalize(Context(len(text))):f}"
     if not (match := _WHOLE.fullmatch(text)):
         raise ValueError(f"is not {expected}")
     if not -(2**63) < int(match[1]) < 2**63:
