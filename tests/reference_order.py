@@ -53,7 +53,7 @@ def _merit(tally):
 @lru_cache(maxsize=1024)
 def _positions(distinct):
     tallies = sorted(distinct, key=_merit, reverse=True)
-    # Bit j of above[i] says that tallies[j] is tallies[i] or beats it: directly at first, then through others.
+    # Bit j of above[i] says that tallies[j] is tallies[i] or beats it: at first directly, then via others.
     above = [1 << i for i in range(len(tallies))]
     for i, a in enumerate(tallies):
         for j, b in enumerate(tallies[:i]):

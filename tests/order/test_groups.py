@@ -1,6 +1,6 @@
 import random
 from collections import Counter
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from betarank.columns.texts import Texts
 from betarank.order.groups import Groups
 from betarank.order.methods import Method
 from tests.order.crowds import odds, pool
+from tests.order.invariants import check
 from tests.reference_order import published_order, verdict
 
 ROWS, GROUPS = 60, 3
@@ -70,6 +71,7 @@ def test_any_history_gives_the_order_from_scratch_and_says_what_moved(seed):
         state = {row: now for row, now in (state | changes).items() if now[0] >= 0}
         lists, values = expected_lists(names, state), sort_values(groups, state)
 
+        check(groups, names)
         assert listed(groups, ROWS) == lists
         assert listed(groups, 3) == [rows[:3] for rows in lists]
         assert groups.sizes(EVERY_GROUP).tolist() == [len(rows) for rows in lists]
@@ -119,3 +121,31 @@ def test_groups_and_rows_never_seen_are_empty():
     assert [len(part) for part in update(groups, ["a"], {0: (-1, 0, 0, 0)})] == [0, 0, 0]
     assert groups.sizes(far).tolist() == groups.best(far, 5)[1].tolist() == [0, 0]
     assert [part.tolist() for part in groups.sort_values(far)] == [[0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_update_ends_as_its_parts_do_one_by_one(seed):
+    chooser, tallies, names = random.Random(seed), pool(seed), [f"c{row}" for row in range(6000)]
+    whole, parts, state = Groups(Method()), Groups(Method()), {}
+    for _ in range(3):
+        rows, before = chooser.sample(range(6000), 5000), sort_values(whole, state)
+        changes = {row: (chooser.randrange(-1, 300), *chooser.choice(tallies), 0) for row in rows}
+        moved = update(whole, names, changes)
+        for start in range(0, 5000, 500):
+            update(parts, names, {row: changes[row] for row in rows[start : start + 500]})
+        state |= changes
+        after = sort_values(whole, state)
+        assert after == sort_values(parts, state)
+        assert {row for row in before.keys() - changes.keys() if before[row] != after[row]} <= set(moved.rows)
+    check(whole, names)
+
+
+def test_thousands_of_near_ties_keep_their_order():
+    """Each (u, 0) beats a run of the (u, 1) and loses to the rest: there are many upsets and no cycle."""
+    tallies = [(10**6 + 2 * i, 0) for i in range(1500)] + [(2_414_000 + 5 * i, 1) for i in range(1500)]
+    groups, names = Groups(Method()), [f"c{row}" for row in range(len(tallies))]
+    update(groups, names, {row: (0, *tally, 0) for row, tally in enumerate(tallies)})
+    order = [tallies[row] for row in listed(groups, len(tallies))[0]]
+    assert sorted(order) == sorted(tallies)
+    assert order != sorted(order, key=odds, reverse=True)
+    assert all(verdict(a, b) > 0 for a, b in pairwise(order))

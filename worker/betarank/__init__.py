@@ -9,16 +9,32 @@ from typing import TYPE_CHECKING
 from betarank.errors import BadInput
 
 if TYPE_CHECKING:
+    from betarank.beta.chance import chance
+    from betarank.beta.coin import likeliest_chance, predictive_chance
+    from betarank.beta.cycles import find_cycles
     from betarank.beta.verdict import compare
     from betarank.order.ranking import Ranking, rank
 
     __version__: str
 
-__all__ = ["BadInput", "Ranking", "compare", "rank"]
+__all__ = [
+    "BadInput",
+    "Ranking",
+    "chance",
+    "compare",
+    "find_cycles",
+    "likeliest_chance",
+    "predictive_chance",
+    "rank",
+]
 
 _MODULES = {
     "Ranking": "order.ranking",
+    "chance": "beta.chance",
     "compare": "beta.verdict",
+    "find_cycles": "beta.cycles",
+    "likeliest_chance": "beta.coin",
+    "predictive_chance": "beta.coin",
     "rank": "order.ranking",
 }
 

@@ -6,9 +6,11 @@ from betarank.beta.tally import prior_votes
 from betarank.columns.arrays import Flags, Floats, Ints
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
+from betarank.order.expected_rank import expected_rank_keys
 from betarank.order.groups import Groups
 from betarank.order.keys import sort_weight
 from betarank.order.methods import KEYED, Method
+from betarank.order.thompson import thompson_keys
 
 _BYTE_BITS = 9  # An id's end sorts before any byte, and so needs a value of its own.
 
@@ -33,11 +35,7 @@ def arrange(method: Method, ids: Texts, group: Ints, up: Ints, down: Ints, pinne
 def _view_keys(method: Method, ids: Texts, lists: Ints, up: Ints, down: Ints) -> Floats:
     """Keys under the methods that depend on more than a comment's own tally."""
     if method.name == "thompson":
-        from betarank.order.thompson import thompson_keys  # These two load scipy.
-
         return thompson_keys(up, down, ids, method.seed)
-    from betarank.order.expected_rank import expected_rank_keys
-
     keys, by_list = np.zeros(len(up)), np.argsort(lists, kind="stable")
     for rows in np.split(by_list, np.flatnonzero(np.diff(lists[by_list])) + 1):
         if len(rows) > 1:

@@ -16,7 +16,7 @@ from betarank.order.stretches import deal, deal_queued
 from betarank.order.ties import order_with_ties
 from betarank.order.upsets import count_queued
 
-# Rows moved before their upsets are counted: what they touch, about 300 bytes each, should fit a core's cache.
+# Rows moved before their upsets are counted: they touch about 300 bytes each, which should stay in cache.
 _ROWS_AT_ONCE = 2048
 
 
@@ -134,7 +134,9 @@ def _survey(
         old_group = np.int64(old["group"]) if row["tally"] else -1
         same_tally = old["up"] == up[at] + head["prior_up"] and old["down"] == down[at] + head["prior_down"]
         row["stale"] = old_group >= 0 and not (old_group == group[at] and same_tally)
-        alters[at] = row["stale"] or old_group != group[at] or (old_group >= 0 and old["pinned"] != pinned[at])
+        alters[at] = (
+            row["stale"] or old_group != group[at] or (old_group >= 0 and old["pinned"] != pinned[at])
+        )
         if alters[at]:
             for number in (old_group, group[at]):
                 if number >= 0 and not forest.groups[number]["touched"]:
@@ -156,20 +158,20 @@ def _move_all(
 
 @lean_kernel
 def _write_groups(forest: Forest, groups: Ints, counts: Ints, out: Ints) -> int:
-    at = np.int64(0)
+    at = 0
     for i in range(len(groups)):
         if counts[i]:
             counts[i] = write_best(forest, groups[i], out, at, at + counts[i]) - at
             at += counts[i]
-    return int(at)
+    return at
 
 
 @lean_kernel
 def _write_redealt(forest: Forest, out: Ints) -> int:
-    at = np.int64(0)
+    at = 0
     for i in range(forest.head[0]["redealt"]):
         at, _ = write_rows(forest, forest.redealt[i], out, at, len(out))
-    return int(at)
+    return at
 
 
 @lean_kernel

@@ -142,7 +142,7 @@ class Ranking:
             self._forest = self._forest.with_room(1, len(self._names) + _CHANGES_AHEAD, _CHANGES_AHEAD)
             self._room = _CHANGES_AHEAD
         self._room -= 1
-        if _move_one_directly()(self._forest, self._ids, row, group, up, down):
+        if _move_one_directly()(self._forest, self._ids, row, group, up, down, False):
             deal_stretches(self._forest)
 
 
@@ -173,20 +173,20 @@ def _columns(tallies: Mapping[str, Tally]) -> tuple[Ints, Ints]:
 
 
 @lean_kernel
-def _move_one(forest: Forest, ids: Texts, row: int, group: int, up: int, down: int) -> bool:
-    move(forest, ids, row, group, up, down, np.bool_(False))
+def _move_one(forest: Forest, ids: Texts, row: int, group: int, up: int, down: int, pinned: bool) -> bool:
+    move(forest, ids, row, group, up, down, pinned)
     count_queued(forest)
     return any_stretch_due(forest)
 
 
 @lean_kernel
 def _write_top(forest: Forest, out: Ints) -> None:
-    write_best(forest, np.int64(0), out, np.int64(0), len(out))
+    write_best(forest, 0, out, 0, len(out))
 
 
 @cache
-def _move_one_directly() -> Callable[[Forest, Texts, int, int, int, int], bool]:
-    return entry_point(_move_one, Forest.empty(Method()), Texts.of_bytes([]), 0, 0, 0, 0)
+def _move_one_directly() -> Callable[[Forest, Texts, int, int, int, int, bool], bool]:
+    return entry_point(_move_one, Forest.empty(Method()), Texts.of_bytes([]), 0, 0, 0, 0, False)
 
 
 @cache

@@ -22,7 +22,7 @@ from betarank.order.tree import (
 
 @lean_kernel
 def find_or_add(forest: Forest, group: int, pinned: bool, up: int, down: int) -> Node:
-    """The node of a shifted tally, by binary search. A new one is queued, to be compared with its near ties."""
+    """The node of a shifted tally, by binary search. A new one is queued, to meet its near ties."""
     head, tallies, roots = forest.head[0], forest.tallies, forest.groups[group]["root"]
     key = sort_key(head["method"], head["z"], up, down)
     node, parent, before, side = roots[Side(pinned)], NONE, NONE, BEFORE

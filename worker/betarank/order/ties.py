@@ -1,70 +1,114 @@
-"""The published order of a stretch in which exact ties and upsets meet. This is rare, so it is plain Python."""
+"""The published order of a stretch in which exact ties and upsets meet. Rare, so in plain Python.
+
+A vertex is an index into the stretch, so the lower is the better. A set of vertices is an int's bits:
+lists of edges would take gigabytes where thousands of tallies tie.
+"""
 
 import heapq
+from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 
-from betarank.columns.arrays import Ints, Records
+from betarank.columns.arrays import Flags, Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.order.stretches import block_starts
 from betarank.order.tree import Node
 from betarank.order.upsets import overlap, verdict
 
+Graph = dict[int, int]
+
 
 def order_with_ties(tallies: Records, run: Ints, losses: Ints) -> Ints:
     """The published order of a run, as indices into it. Only tallies that have a tie are compared again."""
-    has_tie = tallies["ties"][run] > 0
-    tied, others = np.flatnonzero(has_tie), np.flatnonzero(~has_tie)
-    results = np.zeros((len(tied), len(run)), np.int8)
-    _compare_all(tallies, run[tied], run, results)
+    has_tie, vertex = tallies["ties"][run] > 0, np.arange(len(run))
+    tied, others = vertex[has_tie], vertex[~has_tie]
 
-    # The others are a tournament, and so a chain of blocks. Each is one vertex, named by its best member.
-    starts = block_starts(losses[others] - (results[:, others] > 0).sum(axis=0))
-    _, best, block = np.unique(starts, return_index=True, return_inverse=True)
-    chain, vertex = others[best], np.arange(len(run))
-    vertex[others] = chain[block]
-    (winner, beaten), (loser, beating) = np.nonzero(results > 0), np.nonzero(results < 0)
-    above = np.concatenate([chain[:-1], tied[winner], vertex[beating]])
-    below = np.concatenate([chain[1:], vertex[beaten], tied[loser]])
+    def verdicts(one: int, opponents: Ints) -> Ints:
+        results = np.empty(len(opponents), np.int64)
+        _write_verdicts(tallies, run, one, opponents, results)
+        return results
 
-    leader = _leaders(len(run), above, below)
-    turn = _turns(len(run), leader[above], leader[below])
-    return np.argsort(turn[leader[vertex]], kind="stable")
+    # Among themselves the others are a tournament, and so a chain of blocks. Its best member stands for each.
+    losses = losses[others] - sum(verdicts(one, others) > 0 for one in tied)
+    _, best, link = np.unique(block_starts(losses), return_index=True, return_inverse=True)
+    chain = others[best]
+    vertex[others] = chain[link]
+
+    edges = list(pairwise(chain.tolist()))
+    below = dict.fromkeys(chain.tolist(), 0)
+    above, results = below.copy(), np.zeros(len(run), np.int64)
+    for one in tied.tolist():
+        results[tied], on_chain = verdicts(one, tied), verdicts(one, others)
+        below[one], above[one] = _bits(results > 0), _bits(results < 0)
+        beaten, beating = link[on_chain > 0], link[on_chain < 0]
+        if len(beaten):
+            edges.append((one, int(chain[beaten.min()])))
+        if len(beating):
+            edges.append((int(chain[beating.max()]), one))
+    for winner, loser in edges:
+        below[winner] |= 1 << loser
+        above[loser] |= 1 << winner
+
+    turn = np.empty(len(run), np.int64)
+    for at, block in enumerate(_in_turn(_blocks(below, above), above)):
+        for member in block:
+            turn[member] = at
+    return np.argsort(turn[vertex], kind="stable")
 
 
-def _leaders(count: int, above: Ints, below: Ints) -> Ints:
-    """For each vertex, the lowest one of its strongly connected component."""
-    from scipy.sparse import csgraph, csr_array  # Slow to load, and most processes never come here.
-
-    graph = csr_array((np.ones(len(above)), (above, below)), (count, count))
-    _, component = csgraph.connected_components(graph, connection="strong")
-    return np.unique(component, return_index=True)[1][component]  # type: ignore[no-any-return]
+def _blocks(below: Graph, above: Graph) -> list[list[int]]:
+    """The strongly connected components, by Kosaraju's two searches."""
+    finished = [vertex for tree in _search(below, list(below)) for vertex in tree]
+    return _search(above, finished[::-1])
 
 
-def _turns(count: int, above: Ints, below: Ints) -> Ints:
-    """Each vertex's position when the lowest one with none left above it always comes next."""
-    followers: list[list[int]] = [[] for _ in range(count)]
-    waiting = [0] * count
-    for first, second in set(zip(above.tolist(), below.tolist(), strict=True)):
-        if first != second:
-            followers[first].append(second)
-            waiting[second] += 1
-    free, order = [vertex for vertex in range(count) if not waiting[vertex]], []
-    while free:
-        order.append(heapq.heappop(free))
-        for follower in followers[order[-1]]:
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                heapq.heappush(free, follower)
-    return np.argsort(order)
+def _search(graph: Graph, roots: list[int]) -> list[list[int]]:
+    """The vertices that each root reaches first, in the order that a depth-first search leaves them."""
+    unseen, trees = sum(1 << root for root in roots), []
+    for root in roots:
+        path: list[int] = []
+        tree = []
+        ahead = unseen & 1 << root
+        while ahead or path:
+            if ahead:
+                path.append(ahead.bit_length() - 1)
+                unseen ^= 1 << path[-1]
+            else:
+                tree.append(path.pop())
+            ahead = graph[path[-1]] & unseen if path else 0
+        if tree:
+            trees.append(tree)
+    return trees
+
+
+def _in_turn(blocks: list[list[int]], above: Graph) -> list[list[int]]:
+    """Of the blocks with none left above them, the one with the best member always comes next."""
+    left, order = sum(1 << vertex for vertex in above), []
+    hopeful = sorted((min(block), block) for block in blocks)
+    waiting_for: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
+    while hopeful:
+        best, block = heapq.heappop(hopeful)
+        members = blockers = 0
+        for vertex in block:
+            members, blockers = members | 1 << vertex, blockers | above[vertex]
+        if blockers := blockers & left & ~members:
+            waiting_for[blockers.bit_length() - 1].append((best, block))
+            continue
+        order.append(block)
+        left ^= members
+        for vertex in block:
+            for waiting in waiting_for.pop(vertex, ()):
+                heapq.heappush(hopeful, waiting)
+    return order
+
+
+def _bits(flags: Flags) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
 @lean_kernel
-def _compare_all(tallies: Records, some: Ints, run: Ints, results: Records) -> None:
-    for i in range(len(some)):
-        for j in range(len(run)):
-            one, other = tallies[some[i]], tallies[run[j]]
-            if overlap(tallies, Node(some[i]), Node(run[j])):
-                results[i, j] = verdict(tallies, Node(some[i]), Node(run[j]))
-            else:
-                results[i, j] = 1 if one["key"] > other["key"] else -1
+def _write_verdicts(tallies: Records, run: Ints, one: int, opponents: Ints, out: Ints) -> None:
+    for at in range(len(opponents)):
+        a, b = Node(run[one]), Node(run[opponents[at]])
+        out[at] = verdict(tallies, a, b) if overlap(tallies, a, b) else np.sign(opponents[at] - one)

@@ -15,7 +15,7 @@ from betarank.order.keys import PAIRWISE
 from betarank.order.tallies import add_net, drop, next_reaching, precedes, set_radius
 from betarank.order.tree import AFTER, BEFORE, Node, neighbour
 
-_COMING, _GOING = np.int64(1), np.int64(-1)
+_COMING, _GOING = np.int8(1), np.int8(-1)  # For plain literals numba would compile `_count` twice.
 
 
 @lean_kernel
@@ -61,7 +61,7 @@ def verdict(tallies: Records, a: Node, b: Node) -> int:
 
 
 @lean_kernel
-def _count(forest: Forest, node: Node, change: int) -> None:
+def _count(forest: Forest, node: Node, change: np.int8) -> None:
     """Add a tally's upsets and ties to the counts of both sides, or take them away."""
     tallies, own = forest.tallies, forest.tallies[node]
     low, high = own["key"] - own["radius"], own["key"] + own["radius"]
@@ -76,8 +76,8 @@ def _count(forest: Forest, node: Node, change: int) -> None:
             elif (result > 0) != precedes(tallies, other, own["key"], own["up"], own["down"]):
                 own["upsets"] += change
                 near["upsets"] += change
-                net += result * change
-                add_net(tallies, other, -result * change)
+                net += result * int(change)
+                add_net(tallies, other, -result * int(change))
         other = next_reaching(tallies, other, low, high)
     if net:
         add_net(tallies, node, net)
