@@ -64,16 +64,15 @@ class Lane(ExitStack):
         return sum(sum(process.cpu_times()[:2]) for process in self._family())
 
     def wait(self, done):
-        """Return the time at which the first true `done()` began."""
+        """Return the time at which `done()` first said yes."""
         deadline = time.time() + PATIENCE_S
         while True:
             if self._child.poll() is not None or time.time() > deadline:
                 said = self._child.output()[-5000:]
                 raise SystemExit(f"{said}\n{self.runner} stopped, or never reached the right result")
             self.peak_bytes = max(self.peak_bytes, sum(each.memory_info().rss for each in self._family()))
-            asked = time.time()
             if done():
-                return asked
+                return time.time()
             time.sleep(0.1)
 
     def send(self, records):

@@ -31,6 +31,10 @@ def test_shuffled_polis_logs_and_steam_counts_end_in_the_expected_order(any_site
             | {"vote": int(row["vote"]), "version": int(row["timestamp"])}
             for row in rows_of(folder / "votes.csv")
         ]
+        comments = rows_of(folder / "comments.csv")  # Five have no vote at all.
+        events += [
+            {"type": "comment", "thread": folder.name, "comment": row["comment-id"]} for row in comments
+        ]
         last = rows_of(folder / "expected-last-vote.csv")
         tallies = {row["comment-id"]: (int(row["agrees"]), int(row["disagrees"])) for row in last}
         expected[folder.name, None] = [(comment, *tallies[comment]) for comment in published_order(tallies)]

@@ -24,12 +24,13 @@ def lean_kernel(function: F) -> F:
     return _compile(function, _nrt=False)
 
 
-def _compile(function: F, **options: bool) -> F:
+def _compile(function: F, **options: Any) -> F:
     compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     if isinstance(compiled, Dispatcher):  # NUMBA_DISABLE_JIT=1 leaves the plain function.
         # numba watches only a kernel's own file, and would keep stale copies of kernels imported from others.
         files = sorted(_source_files(function))
-        compiled._cache._cache_file._source_stamp = [Path(file).stat().st_mtime_ns for file in files]
+        stamp = [Path(file).stat().st_mtime_ns for file in files]
+        compiled._cache._cache_file._source_stamp = stamp  # type: ignore[attr-defined]
     return compiled  # type: ignore[no-any-return]
 
 

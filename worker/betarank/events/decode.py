@@ -91,7 +91,7 @@ def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
     version = _numbers(versions)
     versioned = version != UNSET
     if not versioned.all() and UNSET in versions:  # The lowest version looks like none.
-        versioned = np.not_equal(np.array(versions, object), None)
+        versioned = np.array([version is not None for version in versions])
     return {
         "thread": _texts([vote.thread for vote in votes]),
         "comment": _texts([vote.comment for vote in votes]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
-from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Word
+from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.events.types import EVENTS
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -15,13 +15,13 @@ _WORDS = np.array([None if word == Word.ABSENT else word.name.lower() for word i
 
 
 def encode(batch: Batch) -> list[bytes]:
-    """One value for each row. No row may be `Kind.SKIP`."""
+    """One value for each row that is not `Kind.SKIP`."""
     values = np.empty(len(batch.kind), object)
     for event in EVENTS:
         rows = np.flatnonzero(batch.kind == event.kind)
         columns = [_column(batch, name, rows) for name in event.__struct_fields__ if name != "type"]
         values[rows] = _encode_lines(map(event, *columns)).split(b"\n")[:-1]
-    return list(values.tolist())
+    return list(values[batch.kind != Kind.SKIP].tolist())
 
 
 def _column(batch: Batch, name: str, rows: Ints) -> list[Any]:

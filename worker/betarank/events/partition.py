@@ -21,7 +21,7 @@ def partitions_of(threads: Texts, partitions: int) -> Ints:
 @lean_kernel
 def _murmur2(texts: Texts, row: int) -> int:
     data, at, left = texts.data, texts.start[row], max(texts.size[row], 0)
-    code = 0x9747B28C ^ left
+    code = np.int64(0x9747B28C) ^ left
     while left >= 4:
         word = data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24
         word = np.int64(word) * _M & _LOW

@@ -1,4 +1,4 @@
-"""The events, as JSON objects. The decoder enforces their types and `check` their values."""
+"""The events, as JSON objects. `check` has the rules that types can't express."""
 
 from typing import Annotated, Any, Literal, cast
 
@@ -8,16 +8,11 @@ from betarank.events.batch import Kind
 from betarank.events.limits import COUNT_MAX, ID_BYTES_MAX
 
 
-def _checked(**schema: Any) -> Meta:
-    """A number that fits a column. Its real range shows in the schema and is enforced by `check`."""
-    return Meta(gt=-(2**63), le=2**63 - 1, extra_json_schema=schema)
-
-
 _ID_SCHEMA = {"minLength": 1, "maxLength": ID_BYTES_MAX, "not": {"pattern": r"[\u0000-\u001f\u007f-\u009f]"}}
 _ID_TEXT = f"At most {ID_BYTES_MAX} bytes of UTF-8, with no control character."
 Id = Annotated[str, Meta(description=_ID_TEXT, extra_json_schema=_ID_SCHEMA)] | int
-Side = Annotated[int, _checked(minimum=-1, maximum=1)]
-Count = Annotated[int, _checked(minimum=0, maximum=COUNT_MAX)]
+Side = Annotated[int, Meta(ge=-1, le=1)]
+Count = Annotated[int, Meta(ge=0, le=COUNT_MAX)]
 Version = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 

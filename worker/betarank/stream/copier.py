@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 REST_SECONDS = 0.1
 # Seconds between looks at the mark while idle, to notice an emptied or restored database.
 LOOK_SECONDS = 5
-RETRY_SECONDS = 1
+RETRY_SECONDS = 1.0
 
 
 class Copier:
@@ -100,8 +100,8 @@ class Copier:
     def _may_follow(self, found: Mark, ours: Mark) -> bool:
         if found.identity != ours.identity:
             raise Failure(
-                f"the database holds partition {self._partition} of other topics named {self._prefix!r}, from "
-                "another cluster or since deleted: give this worker an empty database, which it will fill"
+                f"the database holds partition {self._partition} of other topics named {self._prefix!r}, "
+                "from another cluster or since deleted: give this worker an empty database to fill"
             )
         if found.checkpoint > ours.checkpoint:
             self._on_ahead(found.checkpoint)

@@ -1,4 +1,4 @@
-"""Where each record goes: into this partition's threads, on to another partition, or to the rejected topic."""
+"""Where each record goes: into this partition's threads, to another partition or to the rejected topic."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field

@@ -100,8 +100,8 @@ class Lease:
                 await self._checkpoint(intake)  # 4. Before this, nothing has happened; after it, all has.
             if sql_ahead:  # And yet we could commit, so it was no later owner who put it there.
                 raise Failure(
-                    f"the database is at checkpoint {self._sql_ahead} of partition {self._partition}, which the "
-                    "changelog has lost. Give the worker an empty database to go on from what Kafka holds"
+                    f"the database is at checkpoint {self._sql_ahead} of partition {self._partition}, "
+                    "which the changelog has lost. Give the worker an empty database to go on from Kafka"
                 )
             self._status.unpublished_since = None
             self._committed.release()

@@ -19,9 +19,9 @@ BATCH_BYTES_MAX = 1_048_588
 NEW_PREFIX = "load the history into a new --prefix and a new database"
 
 _DAY_MS = 86_400_000
-_KEPT_A_WEEK = {"cleanup.policy": "delete", "retention.ms": 7 * _DAY_MS}
+_KEPT_A_WEEK: dict[str, str | int] = {"cleanup.policy": "delete", "retention.ms": 7 * _DAY_MS}
 # Both lags bound how long erased data stays on the brokers' disks.
-_COMPACTED = {
+_COMPACTED: dict[str, str | int] = {
     "cleanup.policy": "compact",
     "max.compaction.lag.ms": _DAY_MS,
     "delete.retention.ms": _DAY_MS,
@@ -76,7 +76,7 @@ async def ensure_topics(cluster: Cluster, roles: tuple[str, ...] = Topics._field
 
 
 async def check_topics(cluster: Cluster, topics: Topics) -> float:
-    """Fail if going on with these topics would miscount. Returns how many seconds the changelog keeps nulls."""
+    """Fail if going on would miscount. Returns how many seconds the changelog keeps nulls."""
     found = await cluster.describe([topic.name for topic in topics])
     for topic in topics:
         if (count := len(same_topic(topic, found).leaders)) != topics.partitions:
@@ -128,7 +128,7 @@ async def _create(cluster: Cluster, roles: dict[str, str], partitions: int) -> N
         "min.insync.replicas": replicas // 2 + 1 if replicas > 2 else 1,
         "unclean.leader.election.enable": "false",
     }
-    requests = [
+    requests: list[object] = [
         (
             name,
             partitions,

@@ -143,7 +143,8 @@ def _mark_differences(head: Head, mark: Mark | None, needed: int) -> Iterator[st
     if mark and mark.identity != head.identity:
         yield "SQL was written from other topics of the same name"
     elif mark is None or mark.checkpoint < needed:
-        yield f"SQL stays at checkpoint {mark.checkpoint if mark else 0}, behind {needed}: is a worker writing to it?"
+        reached = mark.checkpoint if mark else 0
+        yield f"SQL stays at checkpoint {reached}, behind {needed}: is a worker writing to it?"
     elif mark.checkpoint > head.checkpoint:
         yield f"SQL is at checkpoint {mark.checkpoint}, and the changelog ends at {head.checkpoint}"
 
@@ -171,7 +172,7 @@ def _group_differences(
 
 def _expected(threads: Threads) -> tuple[dict[Group, Content], set[Group]]:
     """Every group, and those that the topic has yet to hear of: being deleted, or published again."""
-    state, comments = threads.state, threads.state.comments.rows
+    comments = threads.state.comments.rows
     numbers = np.unique(comments["group"][comments["status"] == Word.VISIBLE]).astype(np.int64)
     stale_from = threads.head.republish_from
     expected, unsettled = {}, set()

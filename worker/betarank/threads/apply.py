@@ -119,7 +119,7 @@ def _warm_index(votes: Votes, casts: Ints) -> None:
 @lean_kernel
 def _declare(ids: Ids, comments: Table, row: int, batch: Batch, i: int) -> None:
     comment, versioned, version = comments.rows[row], batch.versioned[i], batch.version[i]
-    thread, status = np.int64(comment["thread"]), batch.status[i]
+    thread, status = ids.scope[row], batch.status[i]
     if batch.parent.size[i] != ABSENT and _wins(comment["parent_version"], versioned, version):
         if batch.parent.size[i] == TOP_LEVEL:
             comment["group"] = top_group(thread)

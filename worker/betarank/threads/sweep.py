@@ -74,7 +74,7 @@ def _release_votes(state: State, at: int, end: int, pages: int) -> int:
     votes, erased = state.votes, state.erased
     while at < min(end, votes.used[0]) and pages > 0:
         vote = votes.table.rows[at]
-        row, side = np.int64(vote["comment"]), (vote["mark"] & 3) - 1
+        row, side = vote["comment"], (vote["mark"] & 3) - 1
         comment = state.comments.rows[row]
         thread = state.threads.rows[comment["thread"]]
         erasure = find_vote(erased, 0, (vote["voter"], vote["mark"] & ~3)) if erased.used[0] else -1

@@ -57,8 +57,8 @@ class Threads:
         if (head.method, head.prior) != (method.name, method.prior):
             if not rerank:
                 raise Failure(
-                    f"the stored rankings use --method {head.method} --prior {head.prior[0]},{head.prior[1]}: "
-                    "start with those, or add --rerank to rank every stored thread anew"
+                    f"the stored rankings use --method {head.method} --prior {head.prior[0]},{head.prior[1]}"
+                    ": start with those, or add --rerank to rank every stored thread anew"
                 )
             head.reranked, head.republish_from = head.checkpoint + 1, 0
         if head.top != top:

@@ -96,16 +96,16 @@ def _entry(comment: Comment) -> Entry:
 
 def _explain(entries: list[Entry], visible: list[Comment], prior: tuple[int, int]) -> None:
     """`visible` are the entries' own comments, and the one after them if there is one."""
-    from betarank.beta.chance import chance  # The worker starts without these.
+    from betarank.beta.chance import chances  # The worker starts without these.
     from betarank.beta.interval import credible_interval
     from betarank.beta.median import median_odds
 
     up = np.array([comment.up for comment in visible], np.int64)
     down = np.array([comment.down for comment in visible], np.int64)
     low, high = credible_interval(up, down, prior, _INTERVAL_MASS)
-    chances = chance((up[:-1], down[:-1]), (up[1:], down[1:]), prior=prior)
+    beats = chances(up[:-1], down[:-1], up[1:], down[1:], prior)
     for entry, comment, least, most in zip(entries, visible, low.tolist(), high.tolist(), strict=False):
         odds = median_odds(comment.up + prior[0] - 1, comment.down + prior[1] - 1)
         entry.median, entry.interval = odds / (1 + odds), (least, most)
-    for entry, beats_next in zip(entries, chances.tolist(), strict=False):
+    for entry, beats_next in zip(entries, beats.tolist(), strict=False):
         entry.chance = beats_next
