@@ -24,7 +24,7 @@ def test_every_kind_of_event_is_read_as_it_stands():
 def test_names_thread_decimals_and_times_are_read_as_in_a_table():
     content = (
         '{"ID": 7, "vote": 1.0, "by": "u", "version": "1970-01-01T00:00:01Z", "comment": "Nice!"}\n'
-        '{"ID": "007", "up": 24.0, "down": 0}'
+        '{"ID": "007", "up": 24.0, "down": "0"}'
     )
     assert events(content, "comment=id,voter=by") == [
         {"thread": "t", "comment": "7", "vote": 1, "voter": "u", "version": 1000},
@@ -36,6 +36,7 @@ def test_names_thread_decimals_and_times_are_read_as_in_a_table():
     ("content", "columns", "message"),
     [
         (f"[\n{LINE}]", "", "line 1: this is a JSON array"),
+        ("# Votes\n" + LINE, "", "line 1: each line must be one JSON object"),
         (json.dumps(VOTE, indent=2), "", "line 1: each line must be one JSON object"),
         (LINE * 9000 + "\n" + LINE[:-3], "", "line 9002: each line must be one JSON object"),
         (LINE + LINE.replace("1", "true"), "", "line 2: Expected `int`, got `bool`"),
@@ -47,7 +48,7 @@ def test_names_thread_decimals_and_times_are_read_as_in_a_table():
         ),
         (LINE, "voter=user", "--columns names 'user', but no event has it"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_wrong_is_refused_with_its_line_and_cause(content, columns, message):
     with pytest.raises(BadInput) as error:

@@ -11,7 +11,7 @@ from betarank.errors import BadInput
 from betarank.events.decode import decode
 from betarank.files.layout import Layout
 from betarank.files.lines import BadLine, Chunk, Lines, as_bytes
-from betarank.files.numbers import Versions
+from betarank.files.numbers import Versions, whole_number
 
 # Lines. The decoder's objects for this many stay in cache.
 _CHUNK_LINES = 4000
@@ -81,14 +81,22 @@ class _Shape:
         if event.get("type") is None and event.get("vote") is None and "up" in event:
             event["type"] = "counts"
         for name in _NUMBERS:
-            if isinstance(number := event.get(name), float) and number.is_integer() and abs(number) < 2**53:
-                event[name] = int(number)
-        if isinstance(version := event.get("version"), str | int) and not isinstance(version, bool):
-            try:
-                event["version"] = self.versions(str(version))
-            except ValueError as error:
-                raise BadLine(line, f"the version {str(version)[:60]!r} {error}") from None
+            if (number := event.get(name)) is not None:
+                event[name] = self._number(name, number, line)
         return msgspec.json.encode(event)
+
+    def _number(self, name: str, value: object, line: int) -> object:
+        """Numbers may be texts, and whole floats. Any other value is left for the decoder to refuse."""
+        if type(value) is float and value.is_integer() and abs(value) < 2**53:
+            value = int(value)
+        try:
+            if type(value) is str:
+                return self.versions(value) if name == "version" else whole_number(value)
+            if name == "version":
+                self.versions.saw_number()
+        except ValueError as error:
+            raise BadLine(line, f"the {name} {str(value)[:60]!r} {error}") from None
+        return value
 
     def check_columns(self) -> None:
         for column in self._unseen.values():

@@ -5,9 +5,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Context, Decimal
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,30})([.,]0*)?")
-_GROUPED = re.compile(
-    r"[-+]?[1-9][0-9]{0,2}([.,'\u2019 \u00a0\u202f][0-9]{2,3})*[.,'\u2019 \u00a0\u202f][0-9]{3}"
-)
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,'\u2019 \u00a0\u202f])[0-9]{3}(\1[0-9]{3})*")
 _EXPONENT = re.compile(r"[-+]?[0-9](?:[.,]([0-9]*))?[eE][+]?([0-9]{1,3})")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -15,15 +13,17 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def whole_number(text: str, expected: str = "a whole number") -> int:
     """
-    >>> whole_number("24.0"), whole_number("+1"), whole_number("1.200E+03")
-    (24, 1, 1200)
+    >>> whole_number("24.0"), whole_number("12 345"), whole_number("1.200E+03")
+    (24, 12345, 1200)
     >>> whole_number("1.000")
     Traceback (most recent call last):
     ValueError: may hold a thousands separator or a decimal mark: write it with neither
     """
     text = text.replace("\N{MINUS SIGN}", "-")
-    if _GROUPED.fullmatch(text):
-        raise ValueError("may hold a thousands separator or a decimal mark: write it with neither")
+    if match := _GROUPED.fullmatch(text):
+        if match[1] in ".," and not match[2]:
+            raise ValueError("may hold a thousands separator or a decimal mark: write it with neither")
+        text = text.replace(match[1], "")
     if match := _EXPONENT.fullmatch(text):
         if int(match[2]) > len(match[1] or ""):
             raise ValueError("has an exponent and may have lost digits: export the column again in full")

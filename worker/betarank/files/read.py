@@ -29,7 +29,7 @@ def _read_either(lines: Lines, layout: Layout) -> Iterator[Chunk]:
         raise BadLine(1, "this is not UTF-8 text. Save a spreadsheet or a UTF-16 file as CSV UTF-8")
     if re.match(r"\s*\[\s*[{\]]", start):
         raise BadLine(1, "this is a JSON array, not JSON Lines. Convert it with: jq -c '.[]'")
-    if start.lstrip().startswith("{"):
+    if re.match(r'\s*{|(.*\n){1,3}{ ?"[^"]', start):  # The second form has a title, which is refused.
         from betarank.files.jsonl import read_json_lines
 
         return read_json_lines(lines, layout)

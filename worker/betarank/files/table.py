@@ -10,11 +10,11 @@ from betarank.events.batch import UNSET, Batch, Kind, Word
 from betarank.events.check import check
 from betarank.events.types import EVENTS
 from betarank.files.cells import Cells
+from betarank.files.counts import CountsTable
 from betarank.files.header import read_header
 from betarank.files.layout import Layout
 from betarank.files.lines import BadLine, Chunk, Lines
 from betarank.files.numbers import Versions, whole_number
-from betarank.files.repeats import Repeats
 from betarank.files.rows import read_rows
 
 _KINDS = {event.kind.name.lower(): event.kind for event in EVENTS}
@@ -30,7 +30,7 @@ def read_table(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     typed = "type" in header.place
     erasures_only = "comment" not in header.place and "status" not in header.place
     thread = layout.only_thread("thread" in header.place or erasures_only)
-    versions, repeats = Versions(layout.zone), Repeats()
+    versions, counts = Versions(layout.zone), CountsTable()
     for rows in read_rows(lines, header):
         cells = {name: Cells(name, column, rows.line) for name, column in rows.cells.items()}
         batch = _batch(cells, _kinds(cells, rows.line), versions)
@@ -38,11 +38,11 @@ def read_table(lines: Lines, layout: Layout) -> Iterator[Chunk]:
             batch = batch._replace(thread=Texts.of([thread]).take(np.zeros(len(rows.line), np.int64)))
         chunk = _checked(Chunk(batch, rows.line))
         if not typed and "up" in cells:
-            repeats.add(chunk)
+            counts.add(chunk)
         yield chunk
         if not typed and "parent" in cells:
             yield _checked(_replies(chunk))
-    repeats.check()
+    counts.check()
 
 
 def _kinds(cells: dict[str, Cells], line: Ints) -> Ints:
