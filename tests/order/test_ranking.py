@@ -6,7 +6,7 @@ import random
 import subprocess
 import sys
 from fractions import Fraction
-from itertools import permutations
+from itertools import combinations, permutations
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from betarank.columns.texts import Texts
 from betarank.order.keys import WILSON, sort_key, wilson_z
 from betarank.order.methods import KEYED, METHODS, Method
 from betarank.order.ranking import arrange
-from tests.order.crowds import pool
+from tests.order.crowds import KNOT, pool
 from tests.order.invariants import check
 from tests.reference_order import chance, published_order
 
@@ -59,6 +59,12 @@ def test_known_orders_come_out_whatever_the_arrival_order(order):
         tallies = named(arrival)
         for comments in rank(tallies), list(kept(tallies)), published_order(tallies):
             assert [tallies[comment] for comment in comments] == order
+
+
+def test_every_part_of_a_knot_of_ties_and_upsets_comes_out_right():
+    for count in range(3, 9):
+        for part in combinations([*KNOT, (13, 5), (83, 34), (153, 63)], count):
+            assert list(kept(named(part))) == published_order(named(part))
 
 
 @pytest.mark.parametrize("method", DETERMINISTIC)

@@ -6,18 +6,7 @@ from betarank.columns.arrays import Records
 from betarank.columns.jit import lean_kernel
 from betarank.order.forest import Forest, enqueue
 from betarank.order.keys import sort_key, sort_weight
-from betarank.order.tree import (
-    AFTER,
-    BEFORE,
-    NONE,
-    Node,
-    Side,
-    attach,
-    detach,
-    heir,
-    outranks_parent,
-    rise,
-)
+from betarank.order.tree import AFTER, BEFORE, NONE, Node, Side, attach, detach, heir, outranks_parent, rise
 
 
 @lean_kernel
