@@ -60,6 +60,27 @@ def test_ctrl_c_ends_quietly():
         assert (child.communicate()[1], child.returncode) == (b"", 130)
 
 
+INTERRUPTED_KERNEL = """
+import signal
+from betarank.cli import main, run
+from betarank.columns.texts import Texts
+def split_for_ever(**_):
+    lines = bytes(20_000_000)
+    Texts.split(lines)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    while True:
+        Texts.split(lines)
+run.run.callback = split_for_ever
+main(["run"])
+"""
+
+
+def test_ctrl_c_in_a_kernel_ends_quietly():
+    run = subprocess.run([sys.executable, "-c", INTERRUPTED_KERNEL], capture_output=True)
+    assert (run.stderr, run.returncode) == (b"", 130)
+
+
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()
     os.close(reader)

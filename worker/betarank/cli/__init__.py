@@ -61,8 +61,15 @@ class _Commands(click.Group):
             raise  # Click ends quietly.
         except (Failure, OSError) as error:
             _stop(error, 1)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemError) as error:
+            if not _is_ctrl_c(error):
+                raise
             sys.exit(128 + signal.SIGINT)
+
+
+def _is_ctrl_c(error: BaseException | None) -> bool:
+    """While a kernel runs, Ctrl-C arrives wrapped in SystemErrors."""
+    return isinstance(error, KeyboardInterrupt) or (error is not None and _is_ctrl_c(error.__cause__))
 
 
 def _stop(error: Exception, status: int) -> NoReturn:

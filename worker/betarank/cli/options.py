@@ -46,9 +46,8 @@ def with_settings(
             command(settings=settings, **arguments)
 
         # Click lists options in the reverse of this order; the command's own come first.
-        options = [
-            option for name in SETTINGS if name in {*names} - {*own_flags} for option in _options(name)
-        ]
+        flagged = [name for name in SETTINGS if name in names and name not in own_flags]
+        options = [option for name in flagged for option in _options(name)]
         own = getattr(command, "__click_params__", [])
         configured.__click_params__ = [_config_option(), *reversed(options), *own]  # type: ignore[attr-defined]
         return configured
@@ -110,9 +109,7 @@ def _options(name: str) -> Iterator[click.Option]:
             metavar=form.placeholder,
             help=meaning if default in (None, "") else f"{meaning}  [default: {as_text(default)}]",
             type=click.Path() if form.placeholder in ("FILE", "DIR") else str,
-            shell_complete=(lambda _, __, start: [word for word in form.words if word.startswith(start)])
-            if form.words
-            else None,
+            shell_complete=click.Choice(form.words).shell_complete if form.words else None,
         )
     if about["secret"]:
         meaning = f"A file that holds the value of {variable(name)}."

@@ -8,8 +8,8 @@ import sys
 import tempfile
 import time
 import zoneinfo
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
@@ -39,7 +39,10 @@ class Source:
         from betarank.files.read import read
 
         chunks = read(self.file, self.name, self.layout)
-        return self._with_progress(chunks, doing) if sys.stderr.isatty() else chunks
+        if not sys.stderr.isatty():
+            return chunks
+        # Closed with the command, so that the bar is gone before an error shows.
+        return click.get_current_context().with_resource(closing(self._with_progress(chunks, doing)))
 
     @contextmanager
     def checked(self) -> Iterator[tuple["Source", int]]:
@@ -56,7 +59,7 @@ class Source:
             file.seek(start)
             yield Source(file, self.name, replace(self.layout, warn=lambda _: None)), count
 
-    def _with_progress(self, chunks: Iterator["Chunk"], doing: str) -> Iterator["Chunk"]:
+    def _with_progress(self, chunks: Iterator["Chunk"], doing: str) -> Generator["Chunk"]:
         from rich import progress
         from rich.console import Console
 

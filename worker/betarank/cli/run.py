@@ -11,9 +11,9 @@ from betarank.settings import SETTINGS, Settings
 def run(settings: Settings) -> None:
     """Run the worker until SIGTERM or Ctrl-C. It creates the topics and tables that are missing."""
     from betarank.store.database import Database
-    from betarank.stream import worker
     from betarank.stream.status import Status
+    from betarank.stream.worker import run as run_worker
     from betarank.web.routes import routes
 
     status, database = Status(), Database(settings.database_url)
-    worker.run(settings, database, status, routes(database, status, settings))
+    run_worker(settings, database, status, routes(database, status, settings))

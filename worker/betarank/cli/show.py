@@ -1,12 +1,13 @@
 """`betarank show`."""
 
+import re
 from contextlib import closing
 
 import click
 
 from betarank.cli.options import DATABASE, with_settings
 from betarank.cli.output import format_option, limit_option, write
-from betarank.errors import Failure
+from betarank.errors import BadInput, Failure
 from betarank.settings import Settings
 
 
@@ -21,6 +22,8 @@ def show(settings: Settings, thread: str, parent: str | None, limit: int | None,
     from betarank.store.engines import Unavailable
     from betarank.store.queries import Ranked, Reader
 
+    if re.search("[\ud800-\udfff]", thread + (parent or "")):
+        raise BadInput("an id must be UTF-8 text")
     try:
         with closing(Reader(settings.database_url)) as reader, reader.snapshot() as snapshot:
             snapshot.check()

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from betarank.columns.texts import Texts
 from betarank.errors import BadInput
 from betarank.events.decode import decode
 from betarank.files.layout import Layout
@@ -26,25 +27,28 @@ def read_json_lines(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     """Lines that are events as they stand go straight to the worker's decoder. Others are reshaped first."""
     shape = _Shape(layout)
     while True:
-        first, values = lines.number, as_bytes(lines.block()).split(b"\n")[:-1]
-        if not values:
+        first, block = lines.number, lines.block()
+        if not block:
             return shape.check_columns()
-        for start in range(0, len(values), _CHUNK_LINES):
-            yield _chunk(values[start : start + _CHUNK_LINES], first + start, shape)
+        values = Texts.split(as_bytes(block[:-1]))
+        for start in range(0, len(values.size), _CHUNK_LINES):
+            yield _chunk(values.take(slice(start, start + _CHUNK_LINES)), first + start, shape)
 
 
-def _chunk(values: list[bytes], first: int, shape: "_Shape") -> Chunk:
+def _chunk(values: Texts, first: int, shape: "_Shape") -> Chunk:
     if shape.as_on_the_topic:
         batch, rejects = decode(values)
         if not rejects:
             if batch.versioned.any():
                 shape.versions.saw_number()
-            return Chunk(batch, first + np.arange(len(values)))
-    line = [number for number, value in enumerate(values, first) if value.strip()]
-    batch, rejects = decode([shape.event(values[number - first], number) for number in line])
+            return Chunk(batch, first + np.arange(len(values.size)))
+    numbered = enumerate(values.joined().split(b"\n"), first)
+    events = {number: shape.event(value, number) for number, value in numbered if value.strip()}
+    line = np.array(list(events), np.int64)
+    batch, rejects = decode(Texts.of_bytes(list(events.values())))
     if rejects:
         raise BadLine(line[rejects[0].index], rejects[0].message)
-    return Chunk(batch, np.array(line, np.int64))
+    return Chunk(batch, line)
 
 
 class _Shape:

@@ -33,7 +33,7 @@ def read_table(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     versions, counts = Versions(layout.zone), CountsTable()
     for rows in read_rows(lines, header):
         cells = {name: Cells(name, column, rows.line) for name, column in rows.cells.items()}
-        batch = _batch(cells, _kinds(cells, rows.line), versions)
+        batch = _batch(cells, _kinds(cells), versions)
         if thread is not None:
             batch = batch._replace(thread=Texts.of([thread]).take(np.zeros(len(rows.line), np.int64)))
         chunk = _checked(Chunk(batch, rows.line))
@@ -45,7 +45,7 @@ def read_table(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     counts.check()
 
 
-def _kinds(cells: dict[str, Cells], line: Ints) -> Ints:
+def _kinds(cells: dict[str, Cells]) -> Ints:
     """A row with no type is a vote, or counts if it has those and no vote. An empty one is skipped."""
     used = np.logical_or.reduce([column.given for column in cells.values()])
     kind = np.where(used, Kind.VOTE if "vote" in cells or "up" not in cells else Kind.COUNTS, Kind.SKIP)
