@@ -1,5 +1,7 @@
 """`betarank run`."""
 
+import gc
+
 import click
 
 from betarank.cli.options import with_settings
@@ -10,6 +12,7 @@ from betarank.settings import SETTINGS, Settings
 @with_settings(*SETTINGS)
 def run(settings: Settings) -> None:
     """Run the worker until SIGTERM or Ctrl-C. It creates the topics and tables that are missing."""
+    gc.disable()  # Importing makes no garbage. The worker turns it on again.
     from betarank.store.database import Database
     from betarank.stream.status import Status
     from betarank.stream.worker import run as run_worker

@@ -16,10 +16,10 @@ Records = NDArray[Any]
 def with_room(array: NDArray[Any], length: int) -> NDArray[Any]:
     """The array itself if it is long enough, else a longer copy, padded with zeros.
 
-    The padding takes no memory until it is written.
+    The padding takes no memory until it is written, so all but large arrays grow eightfold.
     """
     if length <= len(array):
         return array
-    longer = np.zeros(max(length, 2 * len(array)), array.dtype)
+    longer = np.zeros(max(length, len(array) * (8 if array.nbytes < 2**26 else 2)), array.dtype)
     longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # Records copy field by field otherwise.
     return longer

@@ -6,7 +6,7 @@ import numpy as np
 
 from betarank.columns.arrays import Ints, with_room
 from betarank.columns.index import CODE_MASK, add_entry, fitted, probe, remove_entry
-from betarank.columns.jit import lean_kernel
+from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.siphash import siphash
 from betarank.columns.texts import Texts, compare_texts, copy_text
 
@@ -75,9 +75,34 @@ def find_id(ids: Ids, scope: int, texts: Texts, i: int) -> int:
     """The row of the id `texts[i]`, or -1."""
     code = _code(ids.secret, scope, texts, i)
     row, at = probe(ids.slots, code, code)
-    while row >= 0 and (ids.scope[row] != scope or compare_texts(ids.texts, row, texts, i)):
+    while row >= 0 and not _holds(ids, row, scope, texts, i):
         row, at = probe(ids.slots, code, at)
     return row
+
+
+@lean_kernel
+def guess_ids(ids: Ids, scopes: Ints, texts: Texts, rows: Ints) -> None:
+    """`find_id` for many ids, except that a few that have a row get -1 too.
+
+    Each loop asks memory for what the next will read, so the waits overlap.
+    """
+    for i in range(len(rows)):
+        rows[i] = _code(ids.secret, scopes[i], texts, i)
+        prefetch(ids.slots, rows[i] & len(ids.slots) - 1)
+    for i in range(len(rows)):
+        rows[i] = probe(ids.slots, rows[i], rows[i])[0]
+        for column in (ids.scope, ids.texts.start, ids.texts.size):
+            prefetch(column, rows[i])
+    for row in rows:
+        prefetch(ids.texts.data, ids.texts.start[row])
+    for i in range(len(rows)):
+        if rows[i] >= 0 and not _holds(ids, rows[i], scopes[i], texts, i):
+            rows[i] = -1
+
+
+@lean_kernel
+def _holds(ids: Ids, row: int, scope: int, texts: Texts, i: int) -> bool:
+    return bool(ids.scope[row] == scope and compare_texts(ids.texts, row, texts, i) == 0)
 
 
 @lean_kernel

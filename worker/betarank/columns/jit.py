@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core.dispatcher import Dispatcher
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,17 +20,33 @@ def kernel(function: F) -> F:
 def lean_kernel(function: F) -> F:
     """A kernel that neither creates nor returns arrays.
 
-    It skips reference counting, which otherwise costs more than the work in a small function that
-    takes many arrays.
+    It is inlined and skips reference counting: otherwise passing many arrays to a small function costs
+    more than its work.
     """
-    return _compile(function, _nrt=False)
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` asks the CPU to start loading an element, and doesn't wait."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (0, 3, 1)]  # To read, to keep in all caches, data.
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *hints]
+        )
+
+    return numba.void(array, numba.int64), generate
 
 
 def _compile(function: F, **options: Any) -> F:
     compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     if isinstance(compiled, Dispatcher):  # NUMBA_DISABLE_JIT=1 leaves the plain function.
         # numba watches only a kernel's own file, and would keep stale copies of kernels imported from others.
-        files = sorted(_source_files(function))
+        files = sorted(_source_files(function) | {__file__})
         stamp = [Path(file).stat().st_mtime_ns for file in files]
         compiled._cache._cache_file._source_stamp = stamp  # type: ignore[attr-defined]
     return compiled  # type: ignore[no-any-return]

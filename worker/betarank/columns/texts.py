@@ -74,8 +74,9 @@ def compare_texts(a: Texts, i: int, b: Texts, j: int) -> int:
     """Negative, zero or positive as `a[i]` is before, equal to or after `b[j]` in code-point order."""
     left, right = a.start[i], b.start[j]
     for k in range(min(a.size[i], b.size[j])):
-        if a.data[left + k] != b.data[right + k]:
-            return -1 if a.data[left + k] < b.data[right + k] else 1
+        x, y = a.data[np.uint64(left + k)], b.data[np.uint64(right + k)]
+        if x != y:
+            return -1 if x < y else 1
     return int(a.size[i] - b.size[j])
 
 

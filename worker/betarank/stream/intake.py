@@ -18,7 +18,7 @@ from betarank.stream.topics import Topics
 from betarank.threads.threads import Threads
 
 # Records decoded at once: their objects stay in the CPU's cache.
-CHUNK_RECORDS = 4096
+CHUNK_RECORDS = 3000
 # Bytes of a rejected value, and of a key or all headers, that we pass on. Together they fit one batch.
 VALUE_BYTES_MAX, KEY_BYTES_MAX = 950_000, 32_768
 # Bytes of records in one record of the forwarded topic, give or take one.

@@ -106,6 +106,7 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
         _prepare(cluster, database), asyncio.to_thread(warm_up, settings)
     )
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    gc.enable()
     app = None
     try:
         async with asyncio.TaskGroup() as tasks:

@@ -3,38 +3,50 @@
 import numpy as np
 
 from betarank.columns.arrays import Ints, Records
-from betarank.columns.ids import Ids, add_id, find_id
-from betarank.columns.jit import kernel, lean_kernel
+from betarank.columns.ids import Ids, add_id, find_id, guess_ids
+from betarank.columns.jit import kernel, lean_kernel, prefetch
 from betarank.columns.siphash import siphash
 from betarank.columns.texts import ABSENT, Texts
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.threads.pages import Table, soil
 from betarank.threads.state import State, count_vote, reply_group, top_group
-from betarank.threads.votes import Voter, Votes, add_vote, find_vote, vote_code
+from betarank.threads.votes import Voter, add_vote, find_vote, vote_code
 
 TOO_LATE = -2
 """In place of a comment's row: a vote on a closed thread."""
 
 _LOWEST_VERSION = -(2**63)
+_AHEAD = 16  # Votes between asking for a piece of memory and needing it.
 
 
 @kernel
 def apply_batch(state: State, batch: Batch) -> tuple[Ints, bool]:
     """Apply the events in order. Returns those that came too late, and whether any left rows to sweep.
 
-    Voters' votes are cast in a second pass, where the cache misses of one overlap those of the next.
+    Known ids are looked up before, and voters' votes cast after, in passes whose cache misses overlap.
     """
-    casts = np.empty((len(batch.kind), 3), np.int64)
-    to_sweep = _apply_in_order(state, batch, casts)
+    count = len(batch.kind)
+    threads, comments, casts = (
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+        np.empty((count, 3), np.int64),
+    )
+    guess_ids(state.thread_ids, np.zeros(count, np.int64), batch.thread, threads)
+    guess_ids(state.comment_ids, threads, batch.comment, comments)
+    to_sweep = _apply_in_order(state, batch, threads, comments, casts)
     _cast_votes(state, batch, casts)
     return np.flatnonzero(casts[:, 0] == TOO_LATE), to_sweep
 
 
 @lean_kernel
-def _apply_in_order(state: State, batch: Batch, casts: Ints) -> bool:
-    """Do all but cast voters' votes: for each of those, leave its comment and voter in `casts`."""
+def _apply_in_order(state: State, batch: Batch, threads: Ints, comments: Ints, casts: Ints) -> bool:
+    """Do all but cast voters' votes: for each of those, leave its comment and voter in `casts`.
+
+    `threads` and `comments` hold each event's rows, or -1 where they have yet to be found.
+    """
     to_sweep, voter = False, (0, 0)
     for i, kind in enumerate(batch.kind):
+        prefetch(state.comments.rows, comments[min(i + _AHEAD, len(comments) - 1)])
         casts[i, 0] = -1
         has_voter = kind == Kind.ERASE or (kind == Kind.VOTE and batch.voter.size[i] != ABSENT)
         if has_voter:
@@ -47,7 +59,7 @@ def _apply_in_order(state: State, batch: Batch, casts: Ints) -> bool:
             add_vote(state.erased, 0, voter, batch.mode[i])
             to_sweep = True
             continue
-        thread = _thread(state.thread_ids, state.threads, batch.thread, i)
+        thread = threads[i] if threads[i] >= 0 else _thread(state.thread_ids, state.threads, batch.thread, i)
         status = state.threads.rows[thread]["status"]
         if status == Word.DELETED:
             continue
@@ -58,7 +70,9 @@ def _apply_in_order(state: State, batch: Batch, casts: Ints) -> bool:
         if kind == Kind.VOTE and status == Word.CLOSED:
             casts[i, 0] = TOO_LATE
             continue
-        row = _comment(state.comment_ids, state.comments, thread, batch.comment, i)
+        row = comments[i]
+        if row < 0:
+            row = _comment(state.comment_ids, state.comments, thread, batch.comment, i)
         comment = state.comments.rows[row]
         if comment["status"] == Word.ABSENT:
             comment["status"], state.touched[row] = Word.VISIBLE.value, True
@@ -84,8 +98,10 @@ def _apply_in_order(state: State, batch: Batch, casts: Ints) -> bool:
 @lean_kernel
 def _cast_votes(state: State, batch: Batch, casts: Ints) -> None:
     votes = state.votes
-    _warm_index(votes, casts)
     for i in range(len(casts)):
+        ahead = min(i + _AHEAD, len(casts) - 1)
+        prefetch(votes.slots, vote_code(casts[ahead, 0], casts[ahead, 1]) & len(votes.slots) - 1)
+        prefetch(state.voted, casts[ahead, 0])
         comment, voter = casts[i, 0], (casts[i, 1], casts[i, 2])
         if comment < 0:
             continue
@@ -103,17 +119,6 @@ def _cast_votes(state: State, batch: Batch, casts: Ints) -> None:
                 vote["version"] = batch.version[i]
             state.touched[comment] = True
             soil(votes.table, row)
-
-
-@lean_kernel
-def _warm_index(votes: Votes, casts: Ints) -> None:
-    """Read the slots that the votes will need. No read waits for another, so memory serves them together."""
-    seen = 0
-    for i in range(len(casts)):
-        if casts[i, 0] >= 0:
-            seen |= votes.slots[vote_code(casts[i, 0], casts[i, 1]) & len(votes.slots) - 1]
-    if seen < 0:  # Never, but the compiler can't know, and must keep the reads.
-        casts[0, 0] = seen
 
 
 @lean_kernel

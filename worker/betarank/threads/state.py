@@ -28,6 +28,10 @@ THREAD = np.dtype(
 )
 COMMENT = np.dtype(
     [
+        ("status", "<i4"),  # A `Word`: absent if the comment has only been named as a parent.
+        ("pinned", "<i4"),
+        ("thread", "<i4"),
+        ("group", "<i4"),  # See `top_group` and `reply_group`.
         ("up", "<i8"),  # Live votes that have no row in `votes`. It may be negative.
         ("down", "<i8"),
         ("imported_up", "<i8"),
@@ -35,10 +39,6 @@ COMMENT = np.dtype(
         ("parent_version", "<i8"),
         ("status_version", "<i8"),
         ("pinned_version", "<i8"),
-        ("thread", "<i4"),
-        ("group", "<i4"),  # See `top_group` and `reply_group`.
-        ("status", "<i4"),  # A `Word`: absent if the comment has only been named as a parent.
-        ("pinned", "<i4"),
     ],
     align=True,
 )

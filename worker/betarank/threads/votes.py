@@ -40,14 +40,13 @@ class Votes(NamedTuple):
         return Votes(self.table.with_room(rows), fitted(self.slots, rows), self.used)
 
     def shrunk(self) -> "Votes":
-        """Give memory back if most of it is unused. No page may be dirty."""
+        """Give memory back if most rows have gone. No page may be dirty."""
+        slots = fitted(self.slots, self.rows)
+        if len(slots) >= len(self.slots):
+            return self
         rows, dirty, shift = self.table
         pages = (self.rows >> shift) + 1
-        if len(dirty) < 4 * pages:
-            return self
-        return self._replace(
-            table=Table(rows[: pages << shift].copy(), dirty[:pages].copy(), shift)
-        ).with_room(0)
+        return Votes(Table(rows[: pages << shift].copy(), dirty[:pages].copy(), shift), slots, self.used)
 
     @property
     def rows(self) -> int:
