@@ -1,0 +1,88 @@
+"""A steady load of every kind of event, made so that its result is determined.
+
+Order holds only within a partition of the votes topic. So all that touches one comment, its thread's end
+and its voters' erasures included, enters through one partition: its door. Most doors are the thread's own
+partition; the others make the worker forward.
+"""
+
+import itertools
+import json
+import random
+
+BURSTS_A_SECOND = 10
+LASTING_THREADS, PASSING_THREADS = 24, 4
+BAD_RECORDS = [None, b"", b"\xff\xfe", b"{", b"[1]", b'{"vote": 1}', b'{"thread":"t","comment":"c","vote":7}']
+
+
+class Load:
+    """Comments `a*` get plain anonymous votes, `e*` votes of voters who get erased, and `m*` all the rest."""
+
+    def __init__(self, site, seed, events_a_second):
+        self._site, self._rng, self._rate = site, random.Random(seed), events_a_second
+        self._producer = site.producer({"linger.ms": 20, "log_level": 0})
+        self._names = (f"s{number}" for number in itertools.count())
+        self._passing = [next(self._names) for _ in range(PASSING_THREADS)]
+        self._erased = [0] * site.partitions
+        self._homes = self._ask_homes()
+
+    def run(self, stop):
+        while not stop.wait(1 / BURSTS_A_SECOND):
+            for _ in range(self._rate // BURSTS_A_SECOND):
+                door, value = self._record()
+                self._producer.produce(self._site.topic("votes"), value, partition=door)
+            self._producer.poll(0)
+        assert not self._producer.flush(120), "the load was not delivered"
+
+    def _ask_homes(self):
+        """Each lasting thread's partition, as the client's own partitioner has it."""
+        homes = {}
+        for thread in (f"t{number}" for number in range(LASTING_THREADS)):
+            self._producer.produce(
+                self._site.topic("votes"),
+                key=thread,
+                on_delivery=lambda _, sent: homes.update({sent.key().decode(): sent.partition()}),
+            )
+        assert not self._producer.flush(120), "the load was not delivered"
+        return homes
+
+    def _record(self):
+        rng, partitions = self._rng, self._site.partitions
+        if rng.random() < 0.005:
+            return rng.randrange(partitions), rng.choice(BAD_RECORDS)
+        comment = rng.choice("aaaaaamme") + str(rng.randrange(4))
+        if rng.random() < 0.1:
+            thread = rng.choice(self._passing)
+            door = int(thread[1:]) % partitions
+            event = self._end(thread) if rng.random() < 0.01 else self._event(thread, comment, door)
+        else:
+            thread = f"t{rng.randrange(LASTING_THREADS)}"
+            door = (self._homes[thread] + comment.endswith("0")) % partitions
+            event = self._event(thread, comment, door)
+        return door, json.dumps(event)
+
+    def _end(self, thread):
+        if self._rng.random() < 0.5:
+            self._passing[self._passing.index(thread)] = next(self._names)
+        return {"type": "thread", "thread": thread, "status": self._rng.choice(["closed", "deleted"])}
+
+    def _event(self, thread, comment, door):
+        rng = self._rng
+        target, roll, side = {"thread": thread, "comment": comment}, rng.random(), rng.choice([1, 1, -1])
+        if comment[0] == "a":
+            return target | {"vote": side}
+        if comment[0] == "e":
+            if roll < 0.01:
+                self._erased[door] += 1
+                mode = rng.choice(["retract", "anonymise"])
+                return {"type": "erase", "voter": f"gone{door}-{self._erased[door]}", "mode": mode}
+            return target | {"vote": side, "voter": f"gone{door}-{self._erased[door] + rng.randrange(4)}"}
+        version = rng.choice([None, rng.randrange(1000)])
+        if roll < 0.05:
+            return target | {"type": "counts", "up": rng.randrange(100), "down": rng.randrange(20)}
+        if roll < 0.15:
+            status = "deleted" if roll < 0.0502 else rng.choice(["visible", "visible", "hidden"])
+            fields = {"parent": rng.choice([None, "a1", "m1"]), "pinned": rng.random() < 0.2}
+            return target | fields | {"type": "comment", "status": status, "version": version}
+        if roll < 0.3:
+            return target | {"vote": rng.choice([side, 0]), "previous": rng.choice([1, -1])}
+        return target | {"vote": rng.choice([side, 0]), "voter": f"u{rng.randrange(40)}", "version": version}

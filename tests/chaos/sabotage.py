@@ -1,0 +1,82 @@
+"""The `betarank` command with faults: `python -m tests.chaos.sabotage FAULT... run FLAG...`.
+
+A fault is `without-fence`, `without-mark`, or HARM-MOMENT-STEP, such as `kill-after-commit`. Those strike
+once each, in the order given. `fail-after` is a step that worked but whose reply was lost.
+"""
+
+import signal
+import sys
+import uuid
+
+from aiokafka.errors import KafkaConnectionError
+
+from betarank.cli import main
+from betarank.store import database
+from betarank.stream.producer import Producer
+
+# Passes of its step that a fault lets by, so that there is something to lose. A lease has only one fence.
+PASSES = {"fence": 0, "produce": 5, "commit": 5, "sql": 3}
+
+
+class Plan:
+    def __init__(self, faults):
+        self._faults, self._passes = [fault.split("-") for fault in faults], 0
+
+    def reach(self, moment, step):
+        if not self._faults or self._faults[0][1:] != [moment, step]:
+            return
+        self._passes += 1
+        if self._passes <= PASSES[step]:
+            return
+        harm, self._passes = self._faults.pop(0)[0], 0
+        print(f"struck: {harm}-{moment}-{step}", flush=True)
+        if harm == "fail":
+            raise (database.Unavailable if step == "sql" else KafkaConnectionError)("sabotage")
+        signal.raise_signal({"kill": signal.SIGKILL, "pause": signal.SIGSTOP}[harm])
+
+    def surround_kafka(self, step, method):
+        async def surrounded(*arguments):
+            self.reach("before", step)
+            await method(*arguments)
+            self.reach("after", step)
+
+        return surrounded
+
+    def surround_sql(self, method):
+        def surrounded(*arguments):
+            self.reach("before", "sql")
+            method(*arguments)
+            self.reach("after", "sql")
+
+        return surrounded
+
+
+def remove_fence():
+    """No two producers share a transactional id, so none shuts out another."""
+    create = Producer.__init__
+    Producer.__init__ = lambda self, cluster, _: create(self, cluster, uuid.uuid4().hex)
+
+
+def remove_mark():
+    """A write goes ahead whatever mark it finds."""
+    move = database._move_mark
+    database._move_mark = lambda connection, partition, _, *rest: move(
+        connection, partition, database.read_mark(connection, partition), *rest
+    )
+
+
+def sabotage(faults):
+    removals = {"without-fence": remove_fence, "without-mark": remove_mark}
+    for fault in removals.keys() & faults:
+        removals[fault]()
+    plan = Plan(fault for fault in faults if fault not in removals)
+    Producer.start = plan.surround_kafka("fence", Producer.start)
+    Producer.write = plan.surround_kafka("produce", Producer.write)
+    Producer.commit = plan.surround_kafka("commit", Producer.commit)
+    database.Database.write = plan.surround_sql(database.Database.write)
+
+
+if __name__ == "__main__":
+    command = sys.argv.index("run")
+    sabotage(sys.argv[1:command])
+    main(sys.argv[command:], prog_name="betarank")

@@ -1,0 +1,121 @@
+"""A site under load and under watch, with workers to be harmed."""
+
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from betarank.local.child import LOOPBACK, Child
+from tests.chaos.checker import Truth, fallen_versions
+from tests.chaos.load import Load
+from tests.chaos.readers import SqlReader, TopicReader
+from tests.integration.site import BETARANK, eventually
+
+
+class Trial(ExitStack):
+    def __init__(self, site, session_timeout, seed=0, events_a_second=1000):
+        super().__init__()
+        self.site, self.session_timeout = site, session_timeout
+        self.started, self.running = [], []
+        """Every worker so far, and those that have no reason to exit."""
+        site.create_topic("rankings", {"cleanup.policy": "compact"})
+        self.topic, self.sql = TopicReader(site), SqlReader(site)
+        self._threads, self._tasks = self.enter_context(ThreadPoolExecutor(3)), []
+        self._load_over, self._over = threading.Event(), threading.Event()
+        for job, stop in (
+            (Load(site, seed, events_a_second), self._load_over),
+            (self.topic, self._over),
+            (self.sql, self._over),
+        ):
+            self._tasks.append(self._threads.submit(job.run, stop))
+            self.callback(stop.set)
+
+    def start(self, *sabotage):
+        """A worker with an empty data folder. See sabotage.py for what can be done to it."""
+        site, folder = self.site, self.site.folder / f"worker{len(self.started)}"
+        program = [sys.executable, "-m", "tests.chaos.sabotage", *sabotage] if sabotage else [BETARANK]
+        flags = ["--brokers", site.brokers, "--prefix", site.prefix, "--database", site.database]
+        flags += ["--data", folder, "--http", f"{LOOPBACK}:0", "--session-timeout", str(self.session_timeout)]
+        worker = Child([*program, "run", *flags], folder.with_suffix(".log"), cwd=Path(__file__).parents[2])
+        self.callback(worker.end, signal.SIGKILL)
+        self.started.append(worker)
+        if not any(fault.startswith("kill") for fault in sabotage):
+            self.running.append(worker)
+        return worker
+
+    def kill(self, worker):
+        self._end(worker, signal.SIGKILL, -signal.SIGKILL)
+
+    def stop(self, worker):
+        self._end(worker, signal.SIGTERM, 0)
+
+    def wait(self, check):
+        """As `eventually`, but a worker that exits by itself ends the wait."""
+
+        def watched():
+            for task in self._tasks:
+                if task.done():
+                    task.result()
+            for worker in self.running:
+                if worker.poll() is not None:
+                    raise RuntimeError(f"{worker.log} exited by itself:\n{worker.output()[-3000:]}")
+            return check()
+
+        return eventually(watched)
+
+    def wait_for_rankings(self):
+        """Until every partition has committed a ranking from now on. Returns the seconds that it took."""
+        start = time.time()
+        self.wait(lambda: min(self.topic.published_at) > start)
+        return time.time() - start
+
+    def end_load(self):
+        """Returns the truth about all that was sent."""
+        self._load_over.set()
+        self._tasks[0].result()
+        return Truth(self.site.records("votes"))
+
+    def objections(self, truth):
+        return [*fallen_versions(self.topic), *truth.objections(self.topic), *truth.objections(self.sql)]
+
+    def check(self):
+        """End the load and hold everything to the votes topic."""
+        site, truth = self.site, self.end_load()
+        groups = truth.model.groups()
+        states = {
+            (thread, row[0]): (parent, *row[1:]) for (thread, parent), rows in groups.items() for row in rows
+        }
+
+        def converged():
+            for reader in (self.topic, self.sql):
+                stale = [key for key, state in states.items() if reader.seen[key][-1:] != [state]]
+                assert not stale, f"{reader.name} stays wrong on {len(stale)} comments, such as {stale[0]}"
+            assert site.in_sql() == groups, "SQL differs from the votes topic"
+            assert site.in_topic() == groups, "the rankings topic differs from the votes topic"
+            places = [(int(h["betarank.partition"]), int(h["betarank.offset"])) for _, h in site.rejected()]
+            assert sorted(places) == sorted(truth.rejected), "bad records were not rejected once each"
+
+        try:
+            self.wait(converged)
+        finally:
+            assert not (objections := self.objections(truth)), "\n".join(objections[:20])
+        verify = [BETARANK, "verify", "--brokers", site.brokers, "--prefix", site.prefix]
+        subprocess.run([*verify, "--database", site.database], check=True, stdout=subprocess.DEVNULL)
+        for worker in self.started:
+            assert "Traceback" not in worker.output(), f"{worker.log} has a traceback"
+        return truth
+
+    def _end(self, worker, how, status):
+        self.running.remove(worker)
+        assert worker.end(how) == status, f"{worker.log} ended with status {worker.returncode}"
+
+
+def assignment(worker):
+    """The partitions that it was last told to lead, and to be a standby for."""
+    told = re.findall(r"assigned partitions \[(.*)\], and \[(.*)\]", worker.output()) or [("", "")]
+    return [set(re.findall(r"\d+", numbers)) for numbers in told[-1]]
