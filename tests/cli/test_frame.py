@@ -54,7 +54,10 @@ def test_control_codes_in_an_error_are_spelt_out(arguments):
 
 
 def test_ctrl_c_ends_quietly():
-    with subprocess.Popen([*COMMAND, "send", "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    # A shell's background jobs, these tests perhaps among them, inherit an ignored SIGINT.
+    code = "import signal, betarank.cli as c; signal.signal(2, signal.default_int_handler); c.main()"
+    command = [sys.executable, "-c", code, "send", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdin.write(b"x" * 1_000_000)  # More than a pipe holds, so the command is reading by now.
         child.send_signal(signal.SIGINT)
         assert (child.communicate()[1], child.returncode) == (b"", 130)

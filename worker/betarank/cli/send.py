@@ -14,8 +14,8 @@ def send(settings: Settings, source: Source) -> None:
     """Send the events in FILE to the votes topic. FILE is CSV or JSON Lines, gzipped or not, or - for
     standard input. If any line is wrong, nothing is sent.
     """
-    from betarank.stream import send as stream
+    from betarank.stream.send import send as send_batches
 
     with source.checked() as (again, count):
-        stream.send(settings, (chunk.batch for chunk in again.chunks("Sending")))
+        send_batches(settings, (chunk.batch for chunk in again.chunks("Sending")))
     click.echo(f"Sent {count:,} event{'' if count == 1 else 's'} to {settings.prefix}.votes.")
