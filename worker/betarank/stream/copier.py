@@ -84,6 +84,8 @@ class Copier:
         if not in_step or not threads.unsent:
             found = await asyncio.to_thread(self._database.mark, self._partition)
             in_step, since = in_step and found == since, found
+            if found is None:  # It may have been emptied, and another prefix may have taken it since.
+                await asyncio.to_thread(self._database.open, self._prefix)
         async with self._committed:
             to = Mark(threads.head.identity, threads.head.checkpoint)
             if since and not self._may_follow(since, to):

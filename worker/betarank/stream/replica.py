@@ -39,10 +39,11 @@ class Replica:
     async def catch_up(self, until: int | None = None) -> None:
         """Read to the high watermark, or only to the end of one checkpoint.
 
-        The last stable offset won't do, as a broker can lose a commit marker.
+        The last stable offset won't do, as a broker can lose a commit marker. While an owner writes, the
+        watermark can lie inside a checkpoint, so reading goes on until nothing committed is left.
         """
         _, end = await self.reader.bounds()
-        while (position := self.reader.position) < end:
+        while (position := self.reader.position) < end or self.reader.behind:
             if await self.read(until):
                 return
             if self.reader.position == position:

@@ -3,9 +3,10 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -96,9 +97,7 @@ class _Stopped(Exception):
 
 
 async def _run(settings: Settings, database: Database, status: Status, routes: Sequence[RouteDef]) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _on_stop_signal(lambda: os._exit(0))  # There is nothing to finish yet, and compiling can't be cancelled.
     database.claim()
     cluster = Cluster(settings)
     await cluster.greet()
@@ -107,7 +106,8 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
     )
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.enable()
-    app = None
+    app, stop = None, asyncio.Event()
+    _on_stop_signal(stop.set)
     try:
         async with asyncio.TaskGroup() as tasks:
             assignment = Assignment(Worker(cluster, topics, database, status, nulls_kept), tasks)
@@ -127,6 +127,11 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), LEAVE_SECONDS)
         database.close()
+
+
+def _on_stop_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, action)
 
 
 async def _prepare(cluster: Cluster, database: Database) -> tuple[Topics, float]:
