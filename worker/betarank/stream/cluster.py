@@ -1,8 +1,9 @@
 """Reaching Kafka: connections, credentials, and what its errors mean for us."""
 
+import logging
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from aiokafka import errors
@@ -28,11 +29,22 @@ _DENIED = (
 )
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """A failed write is raised once, but aiokafka leaves it in many futures, which asyncio would each log."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, PASSING) and "was never retrieved" in record.getMessage())
+
+
+logging.getLogger("asyncio").addFilter(_is_news)
+
+
 class Topic(NamedTuple):
     name: str
     id: str
     leaders: list[tuple[str, int] | None]
     """The address of each partition's leader, if it has one."""
+    operations: int = -1
+    """A bit for each operation that the ACLs allow us. Negative if the broker doesn't say."""
 
 
 class Cluster:
@@ -58,24 +70,19 @@ class Cluster:
     async def ask(self, request: Any, seconds: float = REQUEST_SECONDS) -> Any:
         """The answer of the first broker that gives one."""
         given = [(host, port) for host, port, _ in collect_hosts(self.settings.brokers)]
-        *others, last = dict.fromkeys(given + self.brokers)
-        for address in others:
-            try:
-                return await self._ask(address, request, seconds)
-            except PASSING:
-                continue
-        return await self._ask(last, request, seconds)
+        return await self._ask_any(list(dict.fromkeys(given + self.brokers)), request, seconds)
 
     async def describe(self, names: list[str], seconds: float = REQUEST_SECONDS) -> dict[str, Topic]:
         """Those of the topics that exist."""
         response = await self.ask(TopicsRequest(names), seconds)
         brokers = {node: (host, port) for node, host, port, *_ in response.brokers}
         self.brokers, topics = list(brokers.values()), {}
-        for code, name, topic_id, _, partitions, *_ in response.topics:
+        for code, name, topic_id, _, partitions, operations, *_ in response.topics:
             if code != errors.UnknownTopicOrPartitionError.errno:
                 raise_for(code, name)
                 leaders = {number: brokers.get(leader) for _, number, leader, *_ in partitions}
-                topics[name] = Topic(name, topic_id.hex(), [leaders[n] for n in range(len(leaders))])
+                in_order = [leaders[number] for number in range(len(leaders))]
+                topics[name] = Topic(name, topic_id.hex(), in_order, operations)
         return topics
 
     async def greet(self) -> None:
@@ -84,6 +91,21 @@ class Cluster:
             await self.describe([], GREETING_SECONDS)
         except PASSING as error:
             raise Failure(f"cannot reach Kafka at {self.settings.brokers}: {self._explain(error)}") from None
+        try:
+            if self.brokers:  # A cluster that is still starting lists none.
+                await self._ask_any(self.brokers, TopicsRequest([]), GREETING_SECONDS)
+        except PASSING:
+            advertised = ",".join(f"{host}:{port}" for host, port in self.brokers)
+            raise Failure(
+                f"cannot reach Kafka at {advertised}, where {self.settings.brokers} sends its clients: "
+                "check the brokers' advertised.listeners, and that --brokers names the right listener"
+            ) from None
+
+    async def _ask_any(self, addresses: list[tuple[str, int]], request: Any, seconds: float) -> Any:
+        for address in addresses[:-1]:
+            with suppress(*PASSING):
+                return await self._ask(address, request, seconds)
+        return await self._ask(addresses[-1], request, seconds)
 
     async def _ask(self, address: tuple[str, int], request: Any, seconds: float) -> Any:
         connection = await self.connect(address, seconds)
@@ -106,9 +128,7 @@ class Cluster:
             case TimeoutError():
                 return f"no answer in {GREETING_SECONDS} s: check --brokers, and whether it needs --tls"
             case errors.KafkaError() | ConnectionResetError():
-                return (
-                    "it closed the connection: check that the TLS and SASL settings are those that it needs"
-                )
+                return "it closed the connection: check --tls, --tls-cert and --sasl-mechanism"
         return f"{cause}: check --brokers, and that Kafka is running"
 
 
@@ -123,11 +143,13 @@ def denial_is_failure() -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
-        if isinstance(denied := error.__cause__ or error, _DENIED):
-            raise Failure(
-                f"Kafka denied access: {denied}. Grant the ACLs listed in docs/security.md"
-            ) from None
+        if isinstance(cause := error.__cause__ or error, _DENIED):
+            raise denied(f"{cause}") from None
         raise
+
+
+def denied(what: str) -> Failure:
+    return Failure(f"Kafka denied access ({what}): grant the ACLs listed in docs/security.md")
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

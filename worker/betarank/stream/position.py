@@ -26,19 +26,14 @@ class Position(msgspec.Struct):
 async def resume(reader: Reader, offset: int, topic_id: str, accept_gap: bool) -> None:
     """Set the reader to go on from an offset in the topic that had this id."""
     first, end = await reader.bounds()
-    reader.position = offset
-    if topic_id != reader.topic.id:
-        gap, reader.position = (
-            "was deleted and created again, so votes that were never counted may be lost",
-            first,
-        )
+    recreated = topic_id != reader.topic.id
+    reader.position = first if recreated else min(max(offset, first), end)
+    if recreated:
+        gap = "was deleted and created again, so votes that were never counted may be lost"
     elif offset < first:
-        gap, reader.position = (
-            f"has lost offsets {offset} to {first - 1} unread, to retention or deletion",
-            first,
-        )
+        gap = f"has lost offsets {offset} to {first - 1} unread, to retention or deletion"
     elif offset > end:
-        gap, reader.position = f"was cut back from offset {offset} to {end}", end
+        gap = f"was cut back from offset {offset} to {end}, so later votes may be lost"
     else:
         return
     if not accept_gap:

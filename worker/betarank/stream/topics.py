@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import statistics
 from typing import NamedTuple
 
 from aiokafka import errors
@@ -9,7 +10,7 @@ from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
 from betarank.errors import Failure
-from betarank.stream.cluster import REQUEST_SECONDS, Cluster, Topic, raise_for
+from betarank.stream.cluster import REQUEST_SECONDS, Cluster, Topic, denied, raise_for
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,9 @@ _HARM = {
     "rankings": "Kafka would delete the rankings of quiet threads",
     "rejected": "it would refuse records with no key",
 }
+# Kafka's codes for the operations that a worker needs on every topic, and the exceptions.
+_OPERATIONS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
+_NEEDLESS = {"votes": "Write", "rankings": "Read", "rejected": "Read"}
 
 
 class Topics(NamedTuple):
@@ -60,7 +64,11 @@ async def ensure_topics(cluster: Cluster, roles: tuple[str, ...] = Topics._field
     settings = cluster.settings
     names = {f"{settings.prefix}.{role}": role for role in roles}
     found = await cluster.describe(list(names))
-    existing = next((len(found[name].leaders) for name in names if name in found), None)
+    counts = {name: len(found[name].leaders) for name in names if name in found}
+    existing = statistics.mode(counts.values()) if counts else 0
+    for name, count in counts.items():
+        if count != existing:
+            raise partitions_changed(name, count, existing)
     if existing and settings.partitions not in (None, existing):
         raise Failure(
             f"the topics of {settings.prefix!r} have {existing} partitions, not {settings.partitions}: leave "
@@ -78,9 +86,10 @@ async def ensure_topics(cluster: Cluster, roles: tuple[str, ...] = Topics._field
 async def check_topics(cluster: Cluster, topics: Topics) -> float:
     """Fail if going on would miscount. Returns how many seconds the changelog keeps nulls."""
     found = await cluster.describe([topic.name for topic in topics])
-    for topic in topics:
+    for role, topic in zip(Topics._fields, topics, strict=True):
         if (count := len(same_topic(topic, found).leaders)) != topics.partitions:
             raise partitions_changed(topic.name, count, topics.partitions)
+        _check_access(role, found[topic.name])
     keys = ["cleanup.policy", "max.message.bytes", "delete.retention.ms"]
     request = DescribeConfigsRequest([(ConfigResourceType.TOPIC, topic.name, keys) for topic in topics])
     configs = {}
@@ -97,17 +106,30 @@ def same_topic(topic: Topic, found: dict[str, Topic]) -> Topic:
     if topic.name not in found:
         raise errors.UnknownTopicOrPartitionError(topic.name)
     if found[topic.name].id != topic.id:
-        raise Failure(
-            f"{topic.name} was deleted and created again: restart the worker to learn what was lost"
-        )
+        raise deleted(topic.name)
     return found[topic.name]
 
 
+def deleted(name: str) -> Failure:
+    return Failure(
+        f"{name} was deleted while in use: start again. If that has lost anything, the worker will name it, "
+        "and the way out"
+    )
+
+
 def partitions_changed(name: str, count: int, expected: int) -> Failure:
+    way_out = f"raise its count to {expected}" if count < expected else NEW_PREFIX
     return Failure(
         f"{name} has {count} partitions where {expected} are expected. All of a prefix's topics need the "
-        f"same, unchanging count, as it decides where each thread is kept: {NEW_PREFIX}"
+        f"same, unchanging count, as it decides where each thread is kept: {way_out}"
     )
+
+
+def _check_access(role: str, topic: Topic) -> None:
+    """Otherwise a missing ACL would show only at the first rejected record, or the next recovery."""
+    for operation, code in _OPERATIONS.items():
+        if topic.operations >= 0 and not topic.operations >> code & 1 and operation != _NEEDLESS.get(role):
+            raise denied(f"{operation} on the topic {topic.name}")
 
 
 def _check_config(role: str, name: str, config: dict[str, str]) -> None:
@@ -143,4 +165,6 @@ async def _create(cluster: Cluster, roles: dict[str, str], partitions: int) -> N
         if not code:
             log.info("created %s with %d partitions and %d replicas", name, partitions, replicas)
         elif code != errors.TopicAlreadyExistsError.errno:
-            raise Failure(f"cannot create {name}: {message} Create it as docs/operating.md describes")
+            too_many = code == errors.InvalidReplicationFactorError.errno
+            way_out = "lower --replicas" if too_many else "create the topics as docs/operating.md describes"
+            raise Failure(f"cannot create {name} ({message or errors.for_code(code).message}): {way_out}")

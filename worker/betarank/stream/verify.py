@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -22,11 +22,14 @@ from betarank.stream.reader import Reader
 from betarank.stream.records import parse_headers
 from betarank.stream.replica import Replica
 from betarank.stream.status import PartitionStatus
+from betarank.stream.topics import partitions_changed
 from betarank.threads.state import Head
 from betarank.threads.threads import HEAD, Threads
 
-# Seconds that SQL may trail the changelog before that counts as a difference.
-SQL_DELAY_SECONDS = 15
+# Seconds to wait for SQL to reach the changelog: enough for another worker to take a partition over.
+SQL_DELAY_SECONDS = 30
+# Seconds to wait behind an open transaction. Kafka aborts that of a dead worker after a minute.
+TRANSACTION_SECONDS = 90
 # Differences named for each partition; the rest are counted.
 NAMED_MAX = 20
 
@@ -38,6 +41,9 @@ Listed = list[tuple[str, int, int]]
 class Content(NamedTuple):
     total: int
     comments: Listed
+
+
+NOTHING, UNREADABLE = Content(0, []), Content(-1, [])
 
 
 def verify(settings: Settings) -> list[str]:
@@ -56,13 +62,17 @@ async def _verify(cluster: Cluster, sql: SqlReader) -> list[str]:
     await cluster.greet()
     names = [f"{cluster.settings.prefix}.{role}" for role in ("changelog", "rankings")]
     topics = await cluster.describe(names)
-    if len(topics) < len(names):
-        raise Failure(f"{' or '.join(names)} does not exist: check --prefix, and that a worker has run")
+    if missing := [name for name in names if name not in topics]:
+        raise Failure(f"{missing[0]} does not exist: check --prefix, and that a worker has run")
+    changelog, rankings = (topics[name] for name in names)
+    if len(rankings.leaders) != len(changelog.leaders):
+        raise partitions_changed(rankings.name, len(rankings.leaders), len(changelog.leaders))
     with sql.snapshot() as snapshot:
         snapshot.check(cluster.settings.prefix)
-    deadline, differences = time.monotonic() + SQL_DELAY_SECONDS, []
-    for partition in range(len(topics[names[0]].leaders)):
-        found = await _verify_partition(cluster, topics[names[0]], topics[names[1]], partition, sql, deadline)
+    differences: list[str] = []
+    for partition in range(len(changelog.leaders)):
+        patience = SQL_DELAY_SECONDS / (10 if differences else 1)  # If SQL is stuck, it is so everywhere.
+        found = await _verify_partition(cluster, changelog, rankings, partition, sql, patience)
         if len(found) > NAMED_MAX:
             found[NAMED_MAX:] = [f"and {len(found) - NAMED_MAX:,} more"]
         differences += [f"partition {partition}: {difference}" for difference in found]
@@ -70,7 +80,7 @@ async def _verify(cluster: Cluster, sql: SqlReader) -> list[str]:
 
 
 async def _verify_partition(
-    cluster: Cluster, changelog: Topic, rankings: Topic, partition: int, sql: SqlReader, deadline: float
+    cluster: Cluster, changelog: Topic, rankings: Topic, partition: int, sql: SqlReader, patience: float
 ) -> list[str]:
     """Read old records first, then choose a recent checkpoint: compaction can't yet have touched that."""
     log_reader, topic_reader = (
@@ -78,18 +88,34 @@ async def _verify_partition(
     )
     with closing(log_reader), closing(topic_reader):
         replica, published = Replica(log_reader, float("inf"), PartitionStatus()), dict[bytes, bytes | None]()
-        await _read_rankings(topic_reader, published, None)
-        await replica.catch_up()
+        await _unless_stuck(topic_reader, _read_rankings(topic_reader, published, None))
+        await _unless_stuck(log_reader, replica.catch_up())
         if HEAD not in replica.stored:
             return ["no worker has run on it yet"]
         threads = _open(replica)
         needed = max(int(threads.state.threads.rows["changed"].max()), threads.head.reranked)
-        mark, in_sql = await _read_sql(sql, partition, needed, max(deadline, time.monotonic() + 3))
+        mark, in_sql = await _read_sql(sql, partition, needed, time.monotonic() + patience)
         if mark and mark.identity == threads.head.identity and mark.checkpoint > threads.head.checkpoint:
-            await replica.catch_up(until=mark.checkpoint)
+            await _unless_stuck(log_reader, replica.catch_up(until=mark.checkpoint))
             threads = _open(replica)
-        await _read_rankings(topic_reader, published, threads.head.checkpoint)
-    return [*_mark_differences(threads.head, mark, needed), *_group_differences(threads, published, in_sql)]
+        await _unless_stuck(topic_reader, _read_rankings(topic_reader, published, threads.head.checkpoint))
+    found = list(_group_differences(threads, published, in_sql))
+    # Freeing a deleted thread's comments can leave SQL nothing to write, so a low mark alone is no fault.
+    return [*_mark_differences(threads.head, mark, needed if found else 0), *found]
+
+
+async def _unless_stuck(reader: Reader, reading: Coroutine[None, None, None]) -> None:
+    task = asyncio.create_task(reading)
+    while not task.done():
+        position = reader.position
+        await asyncio.wait([task], timeout=TRANSACTION_SECONDS)
+        if not task.done() and reader.position == position:
+            task.cancel()
+            raise Failure(
+                f'{reader.name} has a transaction hanging at offset {position}: see "A hanging transaction" '
+                "in docs/operating.md"
+            )
+    task.result()
 
 
 def _open(replica: Replica) -> Threads:
@@ -142,11 +168,10 @@ async def _read_sql(
 def _mark_differences(head: Head, mark: Mark | None, needed: int) -> Iterator[str]:
     if mark and mark.identity != head.identity:
         yield "SQL was written from other topics of the same name"
-    elif mark is None or mark.checkpoint < needed:
-        reached = mark.checkpoint if mark else 0
+    elif (reached := mark.checkpoint if mark else 0) < needed:
         yield f"SQL stays at checkpoint {reached}, behind {needed}: is a worker writing to it?"
-    elif mark.checkpoint > head.checkpoint:
-        yield f"SQL is at checkpoint {mark.checkpoint}, and the changelog ends at {head.checkpoint}"
+    elif reached > head.checkpoint:
+        yield f"SQL is at checkpoint {reached}, and the changelog ends at {head.checkpoint}"
 
 
 def _group_differences(
@@ -159,14 +184,14 @@ def _group_differences(
         if value is not None:
             ranking = _parse(value)
             rows = [(row.comment, row.up, row.down) for row in ranking.comments] if ranking else []
-            in_topic[thread, parent] = Content(ranking.total if ranking else -1, rows)
+            in_topic[thread, parent] = Content(ranking.total, rows) if ranking else UNREADABLE
     for group in sorted(expected | in_topic | in_sql):
         name = f"thread {group[0]!r}" + (f", replies to {group[1]!r}" if group[1] else "")
-        total, comments = expected.get(group, Content(0, []))
-        if difference := _difference(in_sql.get(group, Content(0, [])), Content(total, comments)):
+        total, comments = expected.get(group, NOTHING)
+        if difference := _difference(in_sql.get(group, NOTHING), Content(total, comments)):
             yield f"{name}: SQL has {difference}"
         best = Content(total, comments[: threads.head.top])
-        if group not in unsettled and (difference := _difference(in_topic.get(group, Content(0, [])), best)):
+        if group not in unsettled and (difference := _difference(in_topic.get(group, NOTHING), best)):
             yield f"{name}: the rankings topic has {difference}"
 
 
@@ -188,6 +213,8 @@ def _expected(threads: Threads) -> tuple[dict[Group, Content], set[Group]]:
 
 
 def _difference(found: Content, expected: Content) -> str | None:
+    if found == UNREADABLE:
+        return "a record that is no ranking"
     pairs: Any = zip([*found.comments, None], [*expected.comments, None], strict=False)
     for position, (has, should) in enumerate(pairs, 1):
         if has != should:

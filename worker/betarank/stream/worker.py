@@ -21,7 +21,7 @@ from betarank.stream.cluster import PASSING, Cluster, denial_is_failure
 from betarank.stream.lease import Worker
 from betarank.stream.partition import Partition, first_error
 from betarank.stream.status import Status
-from betarank.stream.topics import Topics, check_topics, ensure_topics
+from betarank.stream.topics import Topics, check_topics, deleted, ensure_topics
 from betarank.stream.warm_up import warm_up
 from betarank.threads.threads import Threads
 
@@ -174,8 +174,6 @@ async def _watch_topics(cluster: Cluster, topics: Topics) -> NoReturn:
         except UnknownTopicOrPartitionError as error:
             missing += 1
             if missing > 1:  # A broker that has just started may not know of it yet.
-                raise Failure(
-                    f"{error.args[0]} was deleted: restart the worker to learn what was lost"
-                ) from None
+                raise deleted(error.args[0]) from None
         except PASSING:
             continue  # The partitions complain of an outage.
