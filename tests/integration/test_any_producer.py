@@ -2,9 +2,10 @@
 
 import json
 import random
+import subprocess
 
 from tests.events.bad_records import BAD_RECORDS, GOOD
-from tests.integration.site import eventually
+from tests.integration.site import BETARANK, eventually
 from tests.reference_threads import Model, random_events
 
 
@@ -99,3 +100,20 @@ def test_random_streams_of_all_events_match_the_model_through_restarts(site):
         version = json.loads(record.value())["version"] if record.value() else int(header)
         assert version > versions.get(record.key(), 0)
         versions[record.key()] = version
+
+
+def test_an_erasure_in_a_sent_file_overtakes_no_earlier_vote(site, tmp_path):
+    votes = [vote(f"t{n}") | {"voter": "a"} for n in range(20)]
+    events = [
+        *votes,
+        {"type": "erase", "voter": "a", "mode": "anonymise"},
+        *(v | {"vote": -1} for v in votes),
+    ]
+    (file := tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    site.create_topic("votes")
+    subprocess.run([BETARANK, "send", file, "--brokers", site.brokers, "--prefix", site.prefix], check=True)
+
+    site.worker()
+
+    site.settles_on(Model(events).groups())
+    assert site.records("forwarded") == []

@@ -26,10 +26,7 @@ def lean_kernel(function: F) -> F:
     return _compile(function, _nrt=False, forceinline=True)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """In a kernel, `prefetch(array, index)` asks the CPU to start loading an element, and doesn't wait."""
-
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
@@ -42,13 +39,15 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
+prefetch: Any = intrinsic(_prefetch)
+"""In a kernel, `prefetch(array, index)` asks the CPU to start loading an element, and doesn't wait."""
+
+
 def _compile(function: F, **options: Any) -> F:
     compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    if isinstance(compiled, Dispatcher):  # NUMBA_DISABLE_JIT=1 leaves the plain function.
-        # numba watches only a kernel's own file, and would keep stale copies of kernels imported from others.
-        files = sorted(_source_files(function) | {__file__})
-        stamp = [Path(file).stat().st_mtime_ns for file in files]
-        compiled._cache._cache_file._source_stamp = stamp  # type: ignore[attr-defined]
+    # numba watches only a kernel's own file, and would keep stale copies of kernels imported from others.
+    files = sorted(_source_files(function) | {__file__})
+    compiled._cache._cache_file._source_stamp = [Path(file).stat().st_mtime_ns for file in files]
     return compiled  # type: ignore[no-any-return]
 
 

@@ -1,19 +1,20 @@
 """JSON values to a checked batch."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from msgspec.json import Decoder
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
-from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Word
+from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.events.check import check
 from betarank.events.limits import EVENT_BYTES_MAX
 from betarank.events.rejects import Reason, Reject
-from betarank.events.types import EVENTS, Blank, Vote
+from betarank.events.types import EVENTS, Blank
 
 # Characters of the JSON library's message. It can quote a value of any length.
 MESSAGE_CHARACTERS_MAX = 200
@@ -23,12 +24,9 @@ class _Typed(msgspec.Struct, gc=False):
     type: Literal["vote", "counts", "comment", "thread", "erase"] | None = None
 
 
-_decode_type = msgspec.json.Decoder(_Typed).decode
-_DECODERS: dict[str | None, Callable[[bytes], Any]] = {
-    event.kind.name.lower(): msgspec.json.Decoder(event).decode for event in EVENTS
-}
+_TYPE = Decoder(_Typed)
+_DECODERS: dict[str | None, Decoder[Any]] = {event.kind.name.lower(): Decoder(event) for event in EVENTS}
 _DECODERS[None] = _DECODERS["vote"]
-_decode_votes = msgspec.json.Decoder(Vote).decode_lines
 _WORDS = {None: Word.ABSENT} | {word.name.lower(): word for word in Word}
 _FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 
@@ -40,20 +38,16 @@ def decode(values: Texts) -> tuple[Batch, list[Reject]]:
     >>> batch.thread.strings(), rejects[0].message
     (['7', ''], 'Object missing required field `comment`')
     """
-    if not isinstance(values, Texts):  # SHIM
-        values = Texts.of_bytes([v or b"" for v in values])
     rejects: list[Reject] = []
-    if votes := _only_votes(values):
+    if votes := _decode_all(values, _DECODERS[None]):
         batch = Batch.blank(len(votes))._replace(**_vote_columns(votes))
     else:
-        joined, sizes = values.joined(), np.maximum(values.size, 0)
-        spans = enumerate(zip(sizes.tolist(), (np.cumsum(sizes + 1) - 1).tolist(), strict=True))
-        batch = _mixed_batch([_event(joined[end - size : end], row, rejects) for row, (size, end) in spans])
+        batch = _mixed_batch(_decode_by_type(values) or _decode_each(values, rejects))
     return batch, sorted(rejects + check(batch))
 
 
-def _only_votes(values: Texts) -> list[Vote]:
-    """The usual batch, decoded in one call; empty for any other.
+def _decode_all(values: Texts, decoder: Decoder[Any]) -> list[Any]:
+    """The values decoded in one call, or nothing if any of them is refused.
 
     No JSON value holds "}", a newline and "{" in a row. So if every value is in braces, no object spans
     two of them, and if the counts agree then each is exactly one object.
@@ -64,10 +58,28 @@ def _only_votes(values: Texts) -> list[Vote]:
     if (data[start] != ord("{")).any() or (data[start + size - 1] != ord("}")).any():
         return []
     try:
-        votes = _decode_votes(values.joined().decode())
+        decoded = decoder.decode_lines(values.joined().decode())
     except _FAULTS:
         return []
-    return votes if len(votes) == len(size) else []
+    return decoded if len(decoded) == len(size) else []
+
+
+def _decode_by_type(values: Texts) -> list[Blank]:
+    """As `_decode_all`, with one call for each type of event."""
+    types = np.array([typed.type for typed in _decode_all(values, _TYPE)], object)
+    events = np.empty(len(types), object)
+    for name in set(types.tolist()):
+        rows = np.flatnonzero(types == name)
+        if not (decoded := _decode_all(values.take(rows), _DECODERS[name])):
+            return []
+        events[rows] = np.fromiter(decoded, object)
+    return list(events.tolist())
+
+
+def _decode_each(values: Texts, rejects: list[Reject]) -> list[Blank]:
+    joined, sizes = values.joined(), np.maximum(values.size, 0)
+    spans = enumerate(zip(sizes.tolist(), (np.cumsum(sizes + 1) - 1).tolist(), strict=True))
+    return [_event(joined[end - size : end], row, rejects) for row, (size, end) in spans]
 
 
 def _event(value: bytes, row: int, rejects: list[Reject]) -> Blank:
@@ -78,7 +90,7 @@ def _event(value: bytes, row: int, rejects: list[Reject]) -> Blank:
     else:
         try:
             value.decode()  # msgspec doesn't look at the text of fields that it ignores.
-            return _DECODERS[_decode_type(value).type](value)  # type: ignore[no-any-return]
+            return _DECODERS[_TYPE.decode(value).type].decode(value)  # type: ignore[no-any-return]
         except _FAULTS as error:
             reason = Reason.BAD_FIELD if isinstance(error, msgspec.ValidationError) else Reason.BAD_JSON
             fault = reason, str(error)[:MESSAGE_CHARACTERS_MAX]
@@ -104,17 +116,25 @@ def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
 
 
 def _mixed_batch(events: Sequence[Blank]) -> Batch:
-    parents = [event.parent for event in events]
-    parent = _texts([None if parent is msgspec.UNSET else parent for parent in parents])
-    parent.size[[parent is None for parent in parents]] = TOP_LEVEL
+    kind = _numbers([event.kind for event in events])
+    rows = np.flatnonzero(kind != Kind.VOTE)
+    others = [events[row] for row in rows.tolist()]
+    parent = _texts([None if event.parent is msgspec.UNSET else event.parent for event in others])
+    parent.size[[event.parent is None for event in others]] = TOP_LEVEL
+
+    def spread(column: Ints, elsewhere: int = UNSET) -> Ints:
+        whole = np.full(len(events), elsewhere, np.int64)
+        whole[rows] = column
+        return whole
+
     return Batch(
-        kind=_numbers([event.kind for event in events]),
-        parent=parent,
-        up=_numbers([event.up for event in events]),
-        down=_numbers([event.down for event in events]),
-        status=_numbers([_WORDS[event.status] for event in events]),
-        mode=_numbers([_WORDS[event.mode] for event in events]),
-        pinned=_numbers([event.pinned for event in events]),
+        kind=kind,
+        parent=Texts(parent.data, spread(parent.start, 0), spread(parent.size, ABSENT)),
+        up=spread(_numbers([event.up for event in others])),
+        down=spread(_numbers([event.down for event in others])),
+        status=spread(_numbers([_WORDS[event.status] for event in others]), Word.ABSENT),
+        mode=spread(_numbers([_WORDS[event.mode] for event in others]), Word.ABSENT),
+        pinned=spread(_numbers([event.pinned for event in others])),
         **_vote_columns(events),
     )
 
@@ -125,8 +145,9 @@ def _texts(values: list[Any]) -> Texts:
     except TypeError:
         if _all_none(values):
             return Texts.absent(len(values))
-    texts = Texts.of(["" if value is None else str(value) for value in values])
-    texts.size[[value is None for value in values]] = ABSENT
+    texts = Texts.of(["" if value is None else f"{value}" for value in values])
+    empty = np.flatnonzero(texts.size == 0).tolist()
+    texts.size[[row for row in empty if values[row] is None]] = ABSENT
     return texts
 
 

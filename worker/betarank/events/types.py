@@ -7,7 +7,6 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from betarank.events.batch import Kind
 from betarank.events.limits import COUNT_MAX, ID_BYTES_MAX
 
-
 _ID_SCHEMA = {"minLength": 1, "maxLength": ID_BYTES_MAX, "not": {"pattern": r"[\u0000-\u001f\u007f-\u009f]"}}
 _ID_TEXT = f"At most {ID_BYTES_MAX} bytes of UTF-8, with no control character."
 Id = Annotated[str, Meta(description=_ID_TEXT, extra_json_schema=_ID_SCHEMA)] | int

@@ -8,25 +8,29 @@ import numpy as np
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
+from betarank.errors import Failure
 from betarank.events.batch import Batch, Kind
 from betarank.events.decode import decode
 from betarank.events.partition import partitions_of
 from betarank.events.rejects import Reject
 from betarank.stream.producer import Message
-from betarank.stream.records import Records, parse_headers
-from betarank.stream.topics import Topics
+from betarank.stream.records import Header, Records, parse_headers
+from betarank.stream.topics import NEW_PREFIX, Topics
 from betarank.threads.threads import Threads
 
 # Records decoded at once: their objects stay in the CPU's cache.
 CHUNK_RECORDS = 3000
-# Bytes of a rejected value, and of a key or all headers, that we pass on. Together they fit one batch.
-VALUE_BYTES_MAX, KEY_BYTES_MAX = 950_000, 32_768
+# Bytes of a record's value, key and headers that we pass on. Together they fit one batch.
+VALUE_BYTES_MAX, KEY_BYTES_MAX, HEADERS_BYTES_MAX = 950_000, 32_768, 16_384
 # Bytes of records in one record of the forwarded topic, give or take one.
 PARCEL_BYTES = 500_000
 
 
 class Parcel(msgspec.Struct):
-    """A record of the forwarded topic, in MessagePack: many records of one partition of the votes topic."""
+    """A record of the forwarded topic, in MessagePack: many records of one partition of the votes topic.
+
+    Its key is Kafka's id for the changelog that knows them to be forwarded.
+    """
 
     partition: int
     numbers: bytes
@@ -55,7 +59,12 @@ class Intake:
             self._apply(chunk, batch, rejects, self.partition)
 
     def take_forwarded(self, parcels: Records) -> None:
-        for _, value in parcels.pairs():
+        for key, value in parcels.pairs():
+            if key != self.topics.changelog.id.encode():
+                raise Failure(
+                    f"{self.topics.forwarded.name} holds votes from before {self.topics.changelog.name} was "
+                    f"deleted, and they would count twice: {NEW_PREFIX}"
+                )
             parcel = msgspec.msgpack.decode(value or b"", type=Parcel)
             offset, *sizes = np.frombuffer(parcel.numbers, "<i8").reshape(4, -1).astype(np.int64)
             for chunk in _chunks(Records(offset, *map(Texts.unjoin, parcel.texts, sizes))):
@@ -70,6 +79,8 @@ class Intake:
     def _forward(self, records: Records, batch: Batch) -> None:
         """An erasure applies here and everywhere else; any other event only on its thread's partition."""
         homes, erasure = partitions_of(batch.thread, self.topics.partitions), batch.kind == Kind.ERASE
+        for row in np.flatnonzero(erasure).tolist():
+            erasure[row] = copy_header(self.partition, self.topics.partitions) not in _headers(records, row)
         away = (homes != self.partition) & (batch.kind < Kind.ERASE)
         targets = range(self.topics.partitions) if erasure.any() else np.unique(homes[away]).tolist()
         for target in targets:
@@ -87,21 +98,22 @@ class Intake:
             value = msgspec.msgpack.encode(
                 Parcel(self.partition, numbers, [column.joined() for column in texts])
             )
-            self.writes[self.topics.forwarded.name, target].append((None, value))
+            key = self.topics.changelog.id.encode()
+            self.writes[self.topics.forwarded.name, target].append((key, value, []))
             self.write_bytes += len(value)
         self.forwards += len(sizes)
 
     def _reject(self, records: Records, reject: Reject, origin: int) -> None:
         row = reject.index
         key, value, wire = records.key.at(row), records.value.at(row), records.headers.at(row)
-        headers = parse_headers(wire) if len(wire) <= KEY_BYTES_MAX // 3 else []  # A bad byte grows to three.
-        headers += [
+        headers = [
+            *_headers(records, row),
             ("betarank.reason", reject.reason.encode()),
             ("betarank.message", reject.message.encode(errors="replace")),
             ("betarank.partition", b"%d" % origin),
             ("betarank.offset", b"%d" % records.offset[row]),
         ]
-        if len(value) > VALUE_BYTES_MAX or len(key) > KEY_BYTES_MAX or len(wire) > KEY_BYTES_MAX // 3:
+        if len(value) > VALUE_BYTES_MAX or len(key) > KEY_BYTES_MAX or len(wire) > HEADERS_BYTES_MAX:
             headers.append(("betarank.truncated", b"true"))
         self.writes[self.topics.rejected.name, self.partition].append(
             (
@@ -112,6 +124,15 @@ class Intake:
         )
         self.write_bytes += len(key) + len(value) + len(wire) + 600  # Python's objects weigh most.
         self.rejects[reject.reason] += 1
+
+
+def copy_header(partition: int, partitions: int) -> Header:
+    """Marks an erasure whose producer wrote a copy to every partition, so that it needs no forwarding."""
+    return "betarank.copy", b"%d/%d" % (partition, partitions)
+
+
+def _headers(records: Records, row: int) -> list[Header]:
+    return parse_headers(records.headers.at(row)) if records.headers.size[row] <= HEADERS_BYTES_MAX else []
 
 
 def _chunks(records: Records) -> list[Records]:

@@ -145,8 +145,8 @@ class Lease:
         changes: Changes = await asyncio.to_thread(intake.threads.take_changes, tidy=tidy)
         ids = {role: topic.id for role, topic in topics._asdict().items()}
         position = Position(topics.partitions, ids, self._offsets())
-        intake.writes[topics.changelog.name, partition] += [(POSITION, msgspec.json.encode(position))]
-        intake.writes[topics.changelog.name, partition] += changes.changelog
+        changelog = [(POSITION, msgspec.json.encode(position)), *changes.changelog]
+        intake.writes[topics.changelog.name, partition] += [(key, value, []) for key, value in changelog]
         intake.writes[topics.rankings.name, partition] += changes.rankings
         shown = {(topics.votes.name, partition): position.offsets["votes"]} if self._show_offsets() else {}
         await self._producer.commit(intake.writes, self._settings.prefix, shown)

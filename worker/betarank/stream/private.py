@@ -1,6 +1,9 @@
 """Every use of aiokafka's private names. Its version is pinned, and tests/stream holds it to these."""
 
+import time
+from collections.abc import Iterator
 from io import BytesIO
+from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -20,7 +23,7 @@ from aiokafka.protocol.types import (
 )
 from aiokafka.record.util import calc_crc32c as crc32c
 
-__all__ = ["TopicsRequest", "abandon", "crc32c"]
+__all__ = ["TopicsRequest", "abandon", "crc32c", "fill"]
 
 
 def _increment_sequence(self: Any, partition: TopicPartition, increment: int) -> None:
@@ -42,6 +45,21 @@ async def abandon(producer: AIOKafkaProducer) -> None:
         task.cancel()
         producer._message_accumulator.fail_all(ConnectionAbortedError())
     await producer.client.close()
+
+
+def fill(batch: Any, first: Any, rest: Iterator[Any]) -> Any:
+    """Append keys, values and headers to an empty batch. Returns the first that didn't fit, or None.
+
+    This is `batch.append` without its Python wrapper, which costs more than the appending.
+    """
+    append, now = batch._builder.append, int(1000 * time.time())
+    for count, message in enumerate(chain([first], rest)):
+        key, value, headers = message
+        if append(count, now, key, value, headers) is None:
+            batch._relative_offset = count
+            return message
+    batch._relative_offset = count + 1
+    return None
 
 
 class _Uuid(AbstractType[bytes]):  # type: ignore[misc]
@@ -97,4 +115,4 @@ class TopicsRequest(Request[_MetadataRequest10]):  # type: ignore[misc]
         self._topics = topics
 
     def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class([(bytes(16), name, {}) for name in self._topics], False, False, False, {})
+        return request_struct_class([(bytes(16), name, {}) for name in self._topics], False, False, True, {})

@@ -7,12 +7,12 @@ from typing import Any
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from betarank.stream.cluster import REQUEST_SECONDS, Cluster, denial_is_failure
-from betarank.stream.private import abandon
+from betarank.stream.private import abandon, fill
 from betarank.stream.records import Header
 
-Message = tuple[bytes | None, bytes | None] | tuple[bytes | None, bytes | None, Sequence[Header]]
+Message = tuple[bytes | None, bytes | None, Sequence[Header]]
 Writes = Mapping[tuple[str, int], Iterable[Message]]
-"""Keys, values and perhaps headers, for each topic and partition."""
+"""Keys, values and headers, for each topic and partition."""
 
 # Bytes of records in a batch: below Kafka's limit even if compression adds to them.
 BATCH_BYTES = 900_000
@@ -65,14 +65,12 @@ class Producer:
                 send.cancel()
 
     async def _send(self, topic: str, partition: int, messages: Iterable[Message]) -> None:
-        producer, sent = self._producer, []
-        batch = producer.create_batch()
-        for key, value, *more in messages:
-            while batch.append(timestamp=None, key=key, value=value, headers=more and more[0]) is None:
-                sent.append(await producer.send_batch(batch, topic, partition=partition))
-                batch = producer.create_batch()
-        if batch.record_count():
-            sent.append(await producer.send_batch(batch, topic, partition=partition))
+        rest, sent = iter(messages), []
+        message = next(rest, None)
+        while message:
+            batch = self._producer.create_batch()
+            message = fill(batch, message, rest)
+            sent.append(await self._producer.send_batch(batch, topic, partition=partition))
         await asyncio.gather(*sent)
 
 

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from betarank.errors import Failure
-from betarank.events.batch import Batch
+from betarank.events.batch import Batch, Kind
 from betarank.events.encode import encode
 from betarank.events.partition import partitions_of
 from betarank.settings import Settings
 from betarank.stream.cluster import PASSING, Cluster, Topic, denial_is_failure
+from betarank.stream.intake import copy_header
 from betarank.stream.producer import Producer, Writes
+from betarank.stream.records import Header
 from betarank.stream.topics import ensure_topics
 
 
@@ -40,11 +42,15 @@ async def _send(cluster: Cluster, batches: Iterable[Batch]) -> None:
 
 
 def _route(batch: Batch, votes: Topic) -> Writes:
-    homes = partitions_of(batch.thread, len(votes.leaders))
+    """An erasure goes to every partition, so that it overtakes no vote sent before it."""
+    partitions, erasure = len(votes.leaders), batch.kind == Kind.ERASE
+    homes = partitions_of(batch.thread, partitions)
     keys = np.array(batch.thread.joined().split(b"\n"), object)
-    values = np.array(encode(batch), object)
-    return {
-        (votes.name, home): zip(keys[rows].tolist(), values[rows].tolist(), strict=True)
-        for home in np.unique(homes).tolist()
-        for rows in [np.flatnonzero(homes == home)]
-    }
+    keys[erasure], values, writes = None, np.array(encode(batch), object), {}
+    for home in range(partitions):
+        rows = np.flatnonzero(erasure | (homes == home))
+        headers: list[list[Header]] = [[]] * len(rows)
+        for row in np.flatnonzero(erasure[rows]):
+            headers[row] = [copy_header(home, partitions)]
+        writes[votes.name, home] = zip(keys[rows].tolist(), values[rows].tolist(), headers, strict=True)
+    return writes

@@ -22,7 +22,7 @@ class RowSet:
 
     def add(self, rows: Ints) -> None:
         if len(rows):
-            self._flags = with_room(self._flags, rows.max() + 1)
+            self._flags = with_room(self._flags, int(rows.max()) + 1)
             self._flags[rows] = True
 
     def discard(self, rows: Ints) -> None:
