@@ -49,6 +49,8 @@ class Partition:
                 await asyncio.wait([self._task])
             finally:
                 self._task.cancel()
+                # Once another partition has stopped the worker, asyncio needn't log why this one would.
+                self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
             if not self._task.cancelled():
                 self._task.result()
 
