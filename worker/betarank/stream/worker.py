@@ -101,9 +101,8 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
     database.claim()
     cluster = Cluster(settings)
     await cluster.greet()
-    (topics, nulls_kept), _ = await asyncio.gather(
-        _prepare(cluster, database), asyncio.to_thread(warm_up, settings)
-    )
+    topics, nulls_kept = await _prepare(cluster, database)
+    await asyncio.to_thread(warm_up, settings)  # After the checks, or their messages would wait for it.
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.enable()
     app, stop = None, asyncio.Event()
