@@ -1,12 +1,17 @@
 import itertools
 import random
 from fractions import Fraction
+from math import comb
 
+import numpy as np
 import pytest
 
+from betarank.beta.doubled import doubled_margin
+from betarank.beta.expansion import margin
 from betarank.beta.median import median_odds
 from betarank.beta.tails import exact_chance, weights
 from betarank.beta.verdict import UNSURE, compare, exact_verdict, quick_verdict
+from tests.order.crowds import PELL, ray, turning_point
 
 from .reference import exact, precise, tallies_up_to, verdict
 
@@ -67,13 +72,13 @@ def test_a_huge_tally_against_one_under_a_million_is_exact(a):
     assert compare(a, b) == -compare(b, a) == (1 if precise(a, b) > 0.5 else -1)
 
 
-def test_mpmath_settles_what_floats_cannot():
+def test_every_step_settles_pairs_too_close_for_the_float_sums():
     a = (600_000, 390_001)
     pairs = [(a, nearest_of_size(a, size * 10**11)) for size in range(1, 6)]
-    unsure = [(a, b) for a, b in pairs if quick_verdict(*a, *b) == UNSURE]
-    assert unsure
-    for a, b in unsure:
-        assert exact_verdict(*a, *b) == (1 if precise(a, b) > 0.5 else -1)
+    assert any(abs(wins / losses - 1) < error for wins, losses, error in (weights(*a, *b) for a, b in pairs))
+    for a, b in pairs:
+        steps = quick_verdict(*a, *b), exact_verdict(*a, *b), np.sign(doubled_margin(*a, *b)[0])
+        assert set(steps) == {1 if precise(a, b) > 0.5 else -1}
 
 
 def test_the_exact_steps_agree_with_fractions_on_both_sides_of_the_switch_to_mpmath():
@@ -88,7 +93,12 @@ def test_the_exact_steps_agree_with_fractions_on_both_sides_of_the_switch_to_mpm
 
 
 def test_over_a_million_votes_each_what_floats_cannot_settle_is_a_tie():
-    assert compare((10**12, 10**12 - 1), (10**12 - 1, 10**12 - 2)) == 0
+    up, down = PELL[-1]  # Fisher's table may be transposed, so this is the tie of (1, 0) and (up, down).
+    assert quick_verdict(1, up, 0, down) == verdict((1, up), (0, down)) == 0
+
+
+def test_the_largest_tallies_are_told_apart():
+    assert compare((10**12, 10**12 - 1), (10**12 - 1, 10**12 - 2)) == -1
     assert compare((10**12, 5 * 10**11), (10**12 - 1, 5 * 10**11)) == 1
     assert compare((10**12, 5 * 10**11), (10**12 - 1, 5 * 10**11 - 1)) == -1
 
@@ -111,3 +121,65 @@ def test_the_float_sums_stay_within_their_error_bound():
         wins, losses, error = weights(*a, *b)
         chance = precise(a, b)
         assert abs(chance / (1 - chance) * losses / wins - 1) < 2 * error
+
+
+def assert_the_series_is_right_or_unsure(a, b, truth):
+    """Returns whether it was sure."""
+    lead, doubt = margin(*a, *b)
+    assert abs(lead) <= doubt or np.sign(lead) == truth(a, b), (a, b)
+    return abs(lead) > doubt
+
+
+def precise_verdict(a, b):
+    return 1 if precise(a, b) > 0.5 else -1
+
+
+def test_the_series_on_every_small_close_pair():
+    liked = [(up, down) for up, down in tallies_up_to(90) if up > down]
+    close = [
+        (a, b)
+        for a, b in itertools.combinations(liked, 2)
+        if a[0] < b[0]
+        and a[1] < b[1]
+        and abs((3 * a[0] + 2) * (3 * b[1] + 2) - (3 * b[0] + 2) * (3 * a[1] + 2)) < 60
+    ]
+    assert (
+        sum(assert_the_series_is_right_or_unsure(a, b, verdict) for a, b in close) > 0.9 * len(close) > 1000
+    )
+
+
+def test_the_series_errs_by_under_half_its_bound_where_the_verdict_turns():
+    generator = random.Random(6)
+    few = [(d1, d2) for d1 in range(12) for d2 in (d1 + 1, 2 * d1 + 2, 10 * d1 + 9, 10**4, 10**9)]
+    for d1, d2 in few + [sorted(generator.sample(range(400), 2)) for _ in range(60)]:
+        for odds in (1.5, 3, 30, 10**11 / d2):
+            a = (round(odds * (d1 + 1)), d1)
+            loser = (turning_point(a, d2), d2)
+            winner = (loser[0] + 1, d2)
+            assert precise(a, winner) - 0.5 < 1e-35 < precise(a, loser) - 0.5
+            (above, doubt), (below, _) = margin(*a, *loser), margin(*a, *winner)
+            assert above >= -doubt / 2 and below <= doubt / 2, (a, loser)
+
+
+@pytest.mark.parametrize("start", [10, 1000, 100_000, 3_000_000])
+def test_the_series_settles_neighbours_of_equal_odds(start):
+    for a, b in itertools.combinations(ray(start, 3), 2):
+        assert assert_the_series_is_right_or_unsure(a, b, precise_verdict)
+        assert assert_the_series_is_right_or_unsure(b[::-1], a[::-1], precise_verdict)
+
+
+def test_the_doubled_sums_stay_within_their_error_bound():
+    generator = random.Random(7)
+    for _ in range(60):
+        d1, d2 = sorted(int(10 ** generator.uniform(0, 3)) for _ in range(2))
+        a = (generator.randrange(10**10, 10**11) * d1 // d2, d1)
+        b = (turning_point(a, d2), d2)
+        (u1, d1), (u2, d2), chance = a, b, exact_chance(*a, *b)
+        # The sums are in units of the first term of A's tail over (u1 + 1) (d2 + 1).
+        first = Fraction(
+            comb(u1 + d1 + 1, u1) * comb(u2 + d2 + 1, d2), comb(u1 + d1 + u2 + d2 + 2, d1 + d2 + 1)
+        )
+        truth = (2 * chance - 1) / first * (u1 + 1) * (d2 + 1)
+        lead, doubt = doubled_margin(*a, *b)
+        assert abs(Fraction(lead) - truth) <= doubt + abs(lead) * 2**-51
+        assert doubt < 1e-24 * (u1 + 1) * (d2 + 1)

@@ -1,10 +1,12 @@
 """Tallies that lie close enough to tie, upset each other and form cycles."""
 
 import random
+from bisect import bisect_left
 from functools import cache
 
 from scipy.special import betaincinv
 
+from betarank.beta.verdict import compare
 from tests.reference_order import verdict
 
 TIES = [(1, 0), (13, 5), (83, 34), (5, 0), (13, 1), (70, 8), (34, 0), (83, 1), (0, 0), (1, 1), (5, 5)]
@@ -34,3 +36,43 @@ def pool(seed):
     if seed % 2:
         tallies += 6 * [*KNOT, (13, 5), (83, 34)] + [(153, 63), (223, 92), (293, 121), (322, 133), (392, 162)]
     return [tally[::-1] for tally in tallies] if chooser.random() < 0.3 else tallies
+
+
+def turning_point(tally, down):
+    """The most upvotes with which `down` downvotes still lose to the tally."""
+    return bisect_left(range(10**12), True, key=lambda up: compare(tally, (up, down)) <= 0) - 1
+
+
+def band(downs, count):
+    """Tallies with up to 10^12 upvotes, as near to a tie with each other as whole votes allow."""
+    each, centre = count // len(downs), (10**12 - count, max(downs))
+    turns = {down: turning_point(centre, down) for down in downs}
+    return [(turns[down] + more - each // 2, down) for down in downs for more in range(each)]
+
+
+def ray(start, count):
+    """Tallies whose odds are exactly 4 once 2/3 is added to each count."""
+    return [(4 * down + 2, down) for down in range(start, start + count)]
+
+
+def between(a, b, count):
+    """Huge tallies whose medians lie between those of two small ones."""
+    ratio = (odds(a) + odds(b)) / 2
+    return [(round(ratio * down), down) for down in range(10**11, 10**11 + count)]
+
+
+# The ties of (1, 0) solve a Pell equation.
+PELL = [(13, 5), (83, 34)]
+while PELL[-1][0] < 10**11:
+    PELL.append((6 * PELL[-1][0] - PELL[-2][0] + 6, 6 * PELL[-1][1] - PELL[-2][1] + 4))
+
+CRAFTED = {
+    "ray from 0": lambda count: ray(0, count),
+    "ray from 10^5": lambda count: ray(10**5, count),
+    "all but even": lambda count: [(10**12 - less, 10**12 - less - 1) for less in range(count)],
+    "few downvotes": lambda count: band(range(10, 20), count),
+    "many downvotes": lambda count: band(range(10**5, 10**5 + count // 10), count),
+    "beside the cycle": lambda count: CYCLE + between((4, 0), (24, 3), count - 3),
+    "beside the knot": lambda count: (KNOT + PELL[3:] + between((1, 0), (252, 104), count))[:count],
+}
+"""The costliest groups known, each a function of its number of tallies."""

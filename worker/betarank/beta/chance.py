@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from betarank.beta.expansion import cross
 from betarank.beta.formulas import FORMULAS
 from betarank.beta.integral import trailing_chance
 from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weights
@@ -107,7 +108,7 @@ def _chance(u1: int, d1: int, u2: int, d2: int, alpha: float, beta: float) -> fl
     a, b, c, e = u1 + alpha, d1 + beta, u2 + alpha, d2 + beta
     if (a == c and b == e) or (a == b and c == e and alpha == beta):
         return 0.5
-    lead = (_cross(u1, d1, u2, d2) + alpha * (d2 - d1) + beta * (u1 - u2)) / (a + b + c + e)
+    lead = (cross(u1, d1, u2, d2) + alpha * (d2 - d1) + beta * (u1 - u2)) / (a + b + c + e)
     spread = 1 / math.sqrt(1 / a + 1 / b + 1 / c + 1 / e)
     short = spread <= (_SUM_SPREAD_MAX if a * e < 2**53 else _ROUNDED_SUM_SPREAD_MAX)
     if alpha == beta == 1 and short and abs(lead) <= 4 * spread + 8:
@@ -117,11 +118,3 @@ def _chance(u1: int, d1: int, u2: int, d2: int, alpha: float, beta: float) -> fl
     if lead > 0:
         return max(1 - trailing_chance(c, e, a, b, -lead), 0.0)
     return min(trailing_chance(a, b, c, e, lead), 1.0)
-
-
-@lean_kernel
-def _cross(u1: int, d1: int, u2: int, d2: int) -> float:
-    """u1 d2 - u2 d1 for counts below 2^42, subtracted in integers that don't overflow."""
-    split = 1 << 21
-    high, low = u1 * (d2 // split) - u2 * (d1 // split), u1 * (d2 % split) - u2 * (d1 % split)
-    return float(high + low // split) * split + low % split

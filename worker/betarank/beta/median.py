@@ -11,7 +11,7 @@ _SERIES_FROM = 150
 
 # Twice the widest upset measured: 0.0025 / s^2 for each tally, with s = min(up, down) + 1.
 _REACH = 0.005
-# Covers the rounding of a key, and the pairs that tie because floats can't settle them.
+# Covers the rounding of a key.
 _REACH_FLOOR = 1e-14
 
 

@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 
-from betarank.beta.median import median_odds, reach
+from betarank.beta.doubled import doubled_margin
+from betarank.beta.expansion import margin
 from betarank.beta.precise import precise_context
 from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weights
 from betarank.beta.tally import UNIFORM, Tally, checked_tally, prior_votes
@@ -49,15 +50,15 @@ def quick_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
         return 1
     if float(u2) * d1 > (u1 + 1.0) * (d2 + 1.0):
         return -1
-    if min(u1, d1, u2, d2) > EXACT_VOTES_MAX:
-        # The sums would be long, and no sharper than the medians are by now.
-        first, second = median_odds(u1, d1), median_odds(u2, d2)
-        doubt = (reach(u1, d1) + reach(u2, d2)) / 2 * min(first, second)
-    else:
-        first, second, error = weights(u1, d1, u2, d2)
-        doubt = (first + second) * error
-    if abs(first - second) > doubt:
-        return 1 if first > second else -1
+    lead, doubt = margin(u1, d1, u2, d2)
+    # With more votes than this the sums would be long, and the series has no error left but rounding.
+    if abs(lead) <= doubt and min(u1, d1, u2, d2) <= EXACT_VOTES_MAX:
+        wins, losses, error = weights(u1, d1, u2, d2)
+        lead, doubt = wins - losses, (wins + losses) * error
+        if abs(lead) <= doubt:
+            lead, doubt = doubled_margin(u1, d1, u2, d2)
+    if abs(lead) > doubt:
+        return 1 if lead > 0 else -1
     return 0 if min(u1 + d1, u2 + d2) > EXACT_VOTES_MAX else UNSURE
 
 
