@@ -5,8 +5,12 @@ from betarank.beta.chance import chance
 from betarank.order.expected_rank import expected_rank_keys
 
 
+def one_group(up, down):
+    return expected_rank_keys(np.zeros_like(up), up, down)
+
+
 def keys(*tallies):
-    return expected_rank_keys(*np.array(tallies, np.int64).reshape(-1, 2).T).tolist()
+    return one_group(*np.array(tallies, np.int64).reshape(-1, 2).T).tolist()
 
 
 def test_a_third_comment_can_swap_two_others():
@@ -24,7 +28,7 @@ def test_true_ties_get_equal_keys():
 
 
 @pytest.mark.parametrize("digits", [0.7, 2, 6, 12])
-@pytest.mark.parametrize("size", [2, 40])
+@pytest.mark.parametrize("size", [2, 32, 40])
 def test_keys_are_within_the_stated_error_of_the_sum_over_pairs(digits, size):
     generator = np.random.default_rng(size)
     for odds in (None, None, 1, 2, 1000, 10**6):
@@ -32,12 +36,24 @@ def test_keys_are_within_the_stated_error_of_the_sum_over_pairs(digits, size):
         if odds:  # Narrow and wide posteriors on top of each other.
             down = generator.binomial(up, 1 / odds)
         truth = chance((up[:, None], down[:, None]), (up, down)).mean(axis=1)
-        assert abs(expected_rank_keys(up, down) - truth).max() < 1e-9
+        assert abs(one_group(up, down) - truth).max() < 1e-9
 
 
 def test_the_error_holds_among_50_000_comments():
     generator = np.random.default_rng(1)
     up, down = (10 ** generator.uniform(0, 5, (2, 50_000))).astype(np.int64) - 1
-    found = expected_rank_keys(up, down)
+    found = one_group(up, down)
     for row in (0, found.argmax(), found.argmin(), (up + down).argmax(), (up + down).argmin()):
         assert abs(found[row] - chance((up[row], down[row]), (up, down)).mean()) < 1e-9
+
+
+def test_groups_of_all_sizes_are_kept_apart():
+    generator = np.random.default_rng(2)
+    group = generator.permutation(np.arange(50).repeat(np.arange(50)))
+    up, down = generator.integers(0, 9, (2, len(group)))
+    found = expected_rank_keys(group, up, down)
+    for number in range(1, 50):
+        u, d = up[group == number], down[group == number]
+        assert (
+            abs(found[group == number] - chance((u[:, None], d[:, None]), (u, d)).mean(axis=1)).max() < 1e-9
+        )

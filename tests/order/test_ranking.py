@@ -156,12 +156,13 @@ def test_a_ranking_follows_any_history(seed):
 
 
 def test_comments_that_came_and_went_leave_no_memory_behind():
-    ranking = kept({"stays": (1, 0)})
+    ranking, sizes = kept({"stays": (1, 0)}), []
     for number in range(5000):
+        sizes.append(sum(array.nbytes for array in (*ranking._forest, *ranking._ids)))
         ranking.set(f"c{number}", number, 1)
         ranking.remove(f"c{number}")
     assert list(ranking) == ["stays"]
-    assert sum(array.nbytes for array in (*ranking._forest, *ranking._ids)) < 30_000
+    assert max(sizes) < 1.1 * max(sizes[:500])
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda ranking: pickle.loads(pickle.dumps(ranking))])

@@ -3,12 +3,13 @@
 import numpy as np
 
 from betarank.beta.tally import prior_votes
-from betarank.columns.arrays import Flags, Floats, Ints
+from betarank.columns.arrays import Flags, Floats, Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.order.expected_rank import expected_rank_keys
+from betarank.order.forest import Forest
 from betarank.order.groups import Groups
-from betarank.order.keys import sort_weight
+from betarank.order.keys import sort_key, sort_radius, sort_weight
 from betarank.order.methods import KEYED, Method
 from betarank.order.thompson import thompson_keys
 
@@ -17,51 +18,58 @@ _BYTE_BITS = 9  # An id's end sorts before any byte, and so needs a value of its
 
 def arrange(method: Method, ids: Texts, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Ints:
     """All row numbers, by ascending group and then in the published order."""
+    lists = 2 * group + ~pinned
     if method.name in KEYED:
         # Most comments share a few tallies, and one row can stand for all that are like it.
-        rows, stand_in = _stand_ins(group, up, down, pinned)
-        groups, dense = Groups(method), np.unique(group[rows], return_inverse=True)[1]
-        groups.update(ids.take(rows), np.arange(len(rows)), dense, up[rows], down[rows], pinned[rows])
-        key, weight = groups.sort_values(np.arange(len(rows)))
-        level = _levels(group[rows], ~pinned[rows], -key, -weight)[stand_in]
+        rows, stand_in = _stand_ins(lists, up, down)
+        lists, up, down = lists[rows], up[rows], down[rows]
+        level = _levels(_keyed_order(method, ids.take(rows), lists, up, down), lists, up, down)[stand_in]
     else:
         prior_up, prior_down = prior_votes(method.prior)
         up, down, weight = up + prior_up, down + prior_down, np.empty_like(up)
         _write_weights(up, down, weight)
-        level = _levels(group, ~pinned, -_view_keys(method, ids, 2 * group + pinned, up, down), -weight)
+        if method.name == "thompson":
+            key = thompson_keys(up, down, ids, method.seed)
+        else:
+            key = expected_rank_keys(lists, up, down)
+        level = _levels(np.lexsort((-weight, -key, lists)), lists, key, weight)
     return _by_level_and_id(level, ids)
 
 
-def _view_keys(method: Method, ids: Texts, lists: Ints, up: Ints, down: Ints) -> Floats:
-    """Keys under the methods that depend on more than a comment's own tally."""
-    if method.name == "thompson":
-        return thompson_keys(up, down, ids, method.seed)
-    keys, by_list = np.zeros(len(up)), np.argsort(lists, kind="stable")
-    for rows in np.split(by_list, np.flatnonzero(np.diff(lists[by_list])) + 1):
-        if len(rows) > 1:
-            keys[rows] = expected_rank_keys(up[rows], down[rows])
-    return keys
+def _keyed_order(method: Method, ids: Texts, lists: Ints, up: Ints, down: Ints) -> Ints:
+    """A sort by key places the rows that reach no other. The rest are ranked as a worker ranks them."""
+    key, radius, crowded = np.empty(len(up)), np.empty(len(up)), np.zeros(len(up), bool)
+    _write_keys(Forest.empty(method).head, up, down, key, radius)
+    order = np.argsort(-key)
+    order = order[np.argsort(lists[order], kind="stable")]
+    _flag_crowded(lists[order], key[order], radius[order], crowded)
+    rows, groups = order[crowded], Groups(method)
+    numbers, group = np.unique(lists[rows], return_inverse=True)
+    groups.update(
+        ids.take(rows), np.arange(len(rows)), group, up[rows], down[rows], np.zeros(len(rows), bool)
+    )
+    order[crowded] = rows[groups.best(np.arange(len(numbers)), len(rows))[0]]
+    return order
 
 
-def _stand_ins(group: Ints, up: Ints, down: Ints, pinned: Flags) -> tuple[Ints, Ints]:
-    """Some rows, and for every row the index of one of them that equals it in all four columns.
+def _stand_ins(lists: Ints, up: Ints, down: Ints) -> tuple[Ints, Ints]:
+    """Some rows, and for every row the index of one of them that equals it in all three columns.
 
     A row whose hash collides with a different one's stands for itself, which costs only time.
     """
     own = np.arange(len(up))
-    slot = (((2 * group + pinned) * 0x2545F491 + up) * 0x5851F42D + down) % (len(up) | 1)
+    slot = ((lists * 0x2545F491 + up) * 0x5851F42D + down) % (len(up) | 1)
     last = np.empty(len(up) + 1, np.int64)
     last[slot] = own
     other = last[slot]
-    equal = (group[other] == group) & (up[other] == up) & (down[other] == down) & (pinned[other] == pinned)
+    equal = (lists[other] == lists) & (up[other] == up) & (down[other] == down)
     other = np.where(equal, other, own)
     chosen = other == own
     return np.flatnonzero(chosen), np.cumsum(chosen)[other] - 1
 
 
-def _levels(*columns: Ints | Floats | Flags) -> Ints:
-    """Number the distinct rows of some columns in ascending order, the first column counting most."""
-    order = np.lexsort(columns[::-1])
+def _levels(order: Ints, *columns: Ints | Floats) -> Ints:
+    """Number the rows in this order. Neighbours that are equal in all the columns share a number."""
     rises, level = np.zeros(len(order), bool), np.empty(len(order), np.int64)
     for column in columns:
         values = column[order]
@@ -97,3 +105,24 @@ def _append_bytes(code: Ints, ids: Texts, rows: Ints, depth: int, width: int) ->
 def _write_weights(up: Ints, down: Ints, out: Ints) -> None:
     for at in range(len(out)):
         out[at] = sort_weight(up[at], down[at])
+
+
+@lean_kernel
+def _write_keys(heads: Records, up: Ints, down: Ints, key: Floats, radius: Floats) -> None:
+    head = heads[0]
+    for at in range(len(key)):
+        tally = up[at] + head["prior_up"], down[at] + head["prior_down"]
+        key[at] = sort_key(head["method"], head["z"], *tally)
+        radius[at] = sort_radius(head["method"], key[at], *tally)
+
+
+@lean_kernel
+def _flag_crowded(lists: Ints, key: Floats, radius: Floats, crowded: Flags) -> None:
+    """Among rows by list and falling key, flag those whose reach meets another's."""
+    low, high = np.inf, -np.inf
+    for at in range(1, len(key)):
+        low = min(low, key[at - 1] - radius[at - 1]) if lists[at - 1] == lists[at] else np.inf
+        crowded[at] = key[at] + radius[at] >= low
+    for at in range(len(key) - 2, -1, -1):
+        high = max(high, key[at + 1] + radius[at + 1]) if lists[at + 1] == lists[at] else -np.inf
+        crowded[at] |= key[at] - radius[at] <= high

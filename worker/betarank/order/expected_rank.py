@@ -11,8 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.polynomial import legendre
 
+from betarank.beta.chance import chances
+from betarank.beta.tally import UNIFORM
 from betarank.columns.arrays import Floats, Ints
 
+# Comments in a group up to which its pairs take less time than setting up the levels.
+_PAIRED_MAX = 32
+# A pair's chance is counted in so many parts of 1.
+_UNITS = 2.0**46
 # Level 0 is one cell this wide, centred on even odds. It holds every posterior.
 _AXIS = 256.0
 # A posterior is cut off where its density has fallen by e to this power.
@@ -32,17 +38,40 @@ _SPLIT = _AT_HALVES / _WEIGHTS[:, None] * np.tile(_WEIGHTS, 2) / 2
 _ACCUMULATE = legendre.legval(_NODES, legendre.legint(_BASIS, lbnd=-1)) / _WEIGHTS[:, None]
 
 
-def expected_rank_keys(up: Ints, down: Ints) -> Floats:
-    """Each comment's mean chance of beating the group's comments, itself included; higher is better.
+def expected_rank_keys(group: Ints, up: Ints, down: Ints) -> Floats:
+    """Each comment's mean chance of beating its group's comments, itself included; higher is better.
 
     A key is within 1e-9 of the true mean, and equal tallies get equal keys. With n comments, the expected
     rank is n (1 - key) + 1/2.
 
-    >>> expected_rank_keys(np.array([1, 0]), np.array([0, 0])).round(6)  # (2/3 + 1/2) / 2, and the reverse.
+    >>> zeros = np.zeros(2, np.int64)
+    >>> expected_rank_keys(zeros, np.array([1, 0]), zeros).round(6)  # (2/3 + 1/2) / 2, and the reverse.
     array([0.583333, 0.416667])
     """
-    if not len(up):
-        return np.zeros(0)
+    keys, order = np.empty(len(up)), np.lexsort((down, up, group))
+    _, starts, sizes = np.unique(group[order], return_index=True, return_counts=True)
+    small = sizes <= _PAIRED_MAX
+    rows = order[small.repeat(sizes)]
+    keys[rows] = _by_pairs(sizes[small], up[rows], down[rows])
+    for start, size in zip(starts[~small], sizes[~small], strict=True):
+        rows = order[start : start + size]
+        keys[rows] = _by_integration(up[rows], down[rows])
+    return np.round(keys / _RESOLUTION) * _RESOLUTION
+
+
+def _by_pairs(sizes: Ints, up: Ints, down: Ints) -> Floats:
+    """For groups laid end to end, each sorted by tally. Whole units add up alike in any order."""
+    leads, first, ends = np.zeros(len(up)), np.arange(len(up)), np.cumsum(sizes).repeat(sizes)
+    for apart in range(1, sizes.max(initial=0)):
+        first = first[first + apart < ends[first]]
+        second = first + apart
+        lead = np.round((chances(up[first], down[first], up[second], down[second], UNIFORM) - 0.5) * _UNITS)
+        leads[first] += lead
+        leads[second] -= lead
+    return 0.5 + leads / _UNITS / sizes.repeat(sizes)
+
+
+def _by_integration(up: Ints, down: Ints) -> Floats:
     tallies, which, copies = np.unique(up + 1j * down, return_inverse=True, return_counts=True)
     a, b, shares = tallies.real + 1, tallies.imag + 1, copies / len(up)
     widths = np.minimum(2 * np.sqrt(1 / a + 1 / b), 1)
@@ -67,7 +96,7 @@ def expected_rank_keys(up: Ints, down: Ints) -> Floats:
         for chunk, nodes, masses in level.samples():
             keys[level.rows[chunk]] = (masses * beaten[nodes]).sum(axis=1)
         wider += level.own
-    return np.round(keys[which] / _RESOLUTION) * _RESOLUTION
+    return keys[which]
 
 
 class _Level:

@@ -6,11 +6,11 @@ These values are stored, so every machine must get the same bits: they use + - *
 import math
 from statistics import NormalDist
 
-from betarank.beta.median import median_odds
+from betarank.beta.median import median_odds, reach
 from betarank.columns.jit import lean_kernel
 from betarank.order.methods import KEYED
 
-PAIRWISE, WILSON, AVERAGE = map(KEYED.index, ("pairwise", "wilson", "average"))
+PAIRWISE, WILSON, AVERAGE, NET = range(len(KEYED))
 
 
 def wilson_z(confidence: float) -> float:
@@ -27,14 +27,22 @@ def sort_key(method: int, z: float, up: int, down: int) -> float:
     """The key under `KEYED[method]`."""
     if method == PAIRWISE:
         return median_odds(up, down)
+    if method == NET:
+        return float(up - down)
+    if not up:
+        return 0.0
     votes = float(up + down)
-    if method == WILSON:
-        # The product of the interval's ends over the upper end: unlike the usual form, nothing cancels.
-        spread = z * math.sqrt(z * z + 4.0 * up * down / votes) if up else 0.0
-        return 2.0 * up / (2.0 * up + z * z + spread) * (up / votes) if up else 0.0
     if method == AVERAGE:
-        return up / votes if up else 0.0
-    return float(up - down)
+        return up / votes
+    # Wilson: the product of the interval's ends over the upper end. Unlike the usual form, nothing cancels.
+    spread = z * math.sqrt(z * z + 4.0 * up * down / votes)
+    return 2.0 * up / (2.0 * up + z * z + spread) * (up / votes)
+
+
+@lean_kernel
+def sort_radius(method: int, key: float, up: int, down: int) -> float:
+    """Two tallies stand in key order if their keys differ by more than the sum of their radii."""
+    return key * reach(up, down) if method == PAIRWISE else 0.0
 
 
 @lean_kernel

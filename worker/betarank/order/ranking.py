@@ -1,12 +1,13 @@
 """Ranking from Python: all at once with `rank` and `arrange`, or kept up to date in a `Ranking`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 
 import numpy as np
 
-from betarank.beta.tally import COUNT_MAX, UNIFORM, Tally, checked_tally
+from betarank.beta.tally import COUNT_MAX, UNIFORM, Tally, checked_counts, checked_tally
 from betarank.columns.arrays import Ints, with_room
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
@@ -160,9 +161,10 @@ def _columns(tallies: Mapping[str, Tally]) -> tuple[Ints, Ints]:
     pairs = list(tallies.values())
     if set(map(type, pairs)) <= {tuple, list} and set(map(len, pairs)) <= {2}:
         counts = list(chain.from_iterable(pairs))
-        if set(map(type, counts)) == {int} and min(counts) >= 0 and max(counts) <= COUNT_MAX:
-            both = np.fromiter(counts, np.int64, len(counts))
-            return both[::2].copy(), both[1::2].copy()
+        if set(map(type, counts)) == {int}:
+            with suppress(OverflowError, BadInput):
+                both = checked_counts(np.fromiter(counts, np.int64, len(counts)))
+                return both[::2].copy(), both[1::2].copy()
     up, down = np.empty((2, len(pairs)), np.int64)
     for at, (comment, pair) in enumerate(tallies.items()):
         try:

@@ -35,15 +35,11 @@ def deal_queued(forest: Forest) -> tuple[Ints, Ints]:
     """
     while any_stretch_due(forest):
         node, length = _run_around(forest.tallies, forest.queue[forest.head[0]["queued"] - 1])
-        run, losses, order = (
-            np.empty(length, np.int64),
-            np.empty(length, np.int64),
-            np.empty(length, np.int64),
-        )
+        run, losses, order = np.empty((3, length), np.int64)
         for at in range(length):
             run[at], losses[at] = node, at + forest.tallies[node]["net"]
             node = neighbour(forest.tallies, node, AFTER)
-        block, filled, tied = block_starts(losses), np.zeros(length, np.int64), np.zeros(length, np.int64)
+        block, (filled, tied) = block_starts(losses), np.zeros((2, length), np.int64)
         for at in range(length):
             start = block[at]
             order[start + filled[start]] = at

@@ -98,12 +98,16 @@ def upsets_past(tallies: Records, node: Node) -> int:
 
 @lean_kernel
 def next_reaching(tallies: Records, node: Node, low: float, high: float) -> Node:
-    """The next node, parents first, whose subtree reaches a key from `low` to `high`; or NONE."""
+    """The next node, parents first, whose subtree reaches a key from `low` to `high`; or NONE.
+
+    It sums `net` anew over each subtree that it leaves, so the caller may change that of a node it visits.
+    """
     for side in (BEFORE, AFTER):
         child = tallies[node]["child"][side]
         if (tallies[child]["low"] <= high) & (tallies[child]["high"] >= low):
             return child  # type: ignore[no-any-return]
-    while tallies[node]["parent"]:
+    while node:
+        _sum_net(tallies, node)
         parent = tallies[node]["parent"]
         child = tallies[parent]["child"][AFTER]
         if (child != node) & (tallies[child]["low"] <= high) & (tallies[child]["high"] >= low):
@@ -127,5 +131,12 @@ def _sum_up(tallies: Records, node: Node) -> bool:
     high = max(own["key"] + own["radius"], max(before["high"], after["high"]))
     changed = (low != own["low"]) | (high != own["high"])
     own["low"], own["high"] = low, high
-    own["net_below"] = own["net"] + before["net_below"] + after["net_below"]
+    _sum_net(tallies, node)
     return bool(changed)
+
+
+@lean_kernel
+def _sum_net(tallies: Records, node: Node) -> None:
+    own = tallies[node]
+    before, after = tallies[own["child"][BEFORE]], tallies[own["child"][AFTER]]
+    own["net_below"] = own["net"] + before["net_below"] + after["net_below"]

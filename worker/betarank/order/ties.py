@@ -1,7 +1,6 @@
 """The published order of a stretch in which exact ties and upsets meet. Rare, so in plain Python.
 
-A vertex is an index into the stretch, so the lower is the better. A set of vertices is an int's bits:
-lists of edges would take gigabytes where thousands of tallies tie.
+A vertex is an index into the stretch, so the lower is the better. A set of vertices is an int's bits.
 """
 
 import heapq
@@ -21,40 +20,43 @@ Graph = dict[int, int]
 
 def order_with_ties(tallies: Records, run: Ints, losses: Ints) -> Ints:
     """The published order of a run, as indices into it. Only tallies that have a tie are compared again."""
-    has_tie, vertex = tallies["ties"][run] > 0, np.arange(len(run))
-    tied, others = vertex[has_tie], vertex[~has_tie]
+    has_tie = tallies["ties"][run] > 0
+    tied, others = np.flatnonzero(has_tie), np.flatnonzero(~has_tie)
 
     def verdicts(one: int, opponents: Ints) -> Ints:
         results = np.empty(len(opponents), np.int64)
         _write_verdicts(tallies, run, one, opponents, results)
         return results
 
-    # Among themselves the others are a tournament, and so a chain of blocks. Its best member stands for each.
-    losses = losses[others] - sum(verdicts(one, others) > 0 for one in tied)
-    _, best, link = np.unique(block_starts(losses), return_index=True, return_inverse=True)
-    chain = others[best]
-    vertex[others] = chain[link]
+    # Among themselves the others are a tournament, and so a chain of blocks. A tied tally has a verdict with
+    # each of them, but only its first win and its last loss along the chain matter.
+    wins = [verdicts(one, others) > 0 for one in tied.tolist()]
+    link = block_starts(losses[others] - sum(wins))
+    first_wins = [link[won].min(initial=len(run)) for won in wins]
+    last_losses = [link[~won].max(initial=-1) for won in wins]
 
-    edges = list(pairwise(chain.tolist()))
-    below = dict.fromkeys(chain.tolist(), 0)
-    above, results = below.copy(), np.zeros(len(run), np.int64)
-    for one in tied.tolist():
-        results[tied], on_chain = verdicts(one, tied), verdicts(one, others)
+    # Cut there, the chain falls into a few pieces. The best member of each stands for it.
+    cuts = np.sort([*first_wins, *np.add(last_losses, 1)])
+    _, best, piece = np.unique(np.searchsorted(cuts, link, "right"), return_index=True, return_inverse=True)
+    vertex, along = np.arange(len(run)), np.zeros(len(run), np.int64)
+    vertex[others], along[others] = others[best][piece], link
+    chain = others[best].tolist()
+
+    below, above = dict.fromkeys(chain, 0), dict.fromkeys(chain, 0)
+    edges, results = list(pairwise(chain)), np.zeros(len(run), np.int64)
+    for one, won in zip(tied.tolist(), wins, strict=True):
+        results[tied] = verdicts(one, tied)
         below[one], above[one] = _bits(results > 0), _bits(results < 0)
-        beaten, beating = link[on_chain > 0], link[on_chain < 0]
-        if len(beaten):
-            edges.append((one, int(chain[beaten.min()])))
-        if len(beating):
-            edges.append((int(chain[beating.max()]), one))
+        edges += [(one, chain[piece[won].min()])] if won.any() else []
+        edges += [] if won.all() else [(chain[piece[~won].max()], one)]
     for winner, loser in edges:
         below[winner] |= 1 << loser
         above[loser] |= 1 << winner
 
-    turn = np.empty(len(run), np.int64)
+    turn, alone = np.empty(len(run), np.int64), np.empty(len(run), bool)
     for at, block in enumerate(_in_turn(_blocks(below, above), above)):
-        for member in block:
-            turn[member] = at
-    return np.argsort(turn[vertex], kind="stable")
+        turn[block], alone[block] = at, len(block) == 1
+    return np.lexsort((along * alone[vertex], turn[vertex]))  # A piece on no cycle keeps its blocks apart.
 
 
 def _blocks(below: Graph, above: Graph) -> list[list[int]]:

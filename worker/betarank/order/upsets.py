@@ -5,13 +5,12 @@ Only tallies whose reaches overlap can upset or tie, so a tally that comes or go
 
 import numpy as np
 
-from betarank.beta.median import reach
 from betarank.beta.verdict import UNSURE, quick_verdict
 from betarank.columns.arrays import Records
 from betarank.columns.jit import lean_kernel
 from betarank.order.crossing import ask_exact_verdict
 from betarank.order.forest import Forest, enqueue
-from betarank.order.keys import PAIRWISE
+from betarank.order.keys import PAIRWISE, sort_radius
 from betarank.order.tallies import add_net, drop, next_reaching, precedes, set_radius
 from betarank.order.tree import AFTER, BEFORE, Node, neighbour
 
@@ -39,7 +38,7 @@ def count_queued(forest: Forest) -> None:
         new = tallies[node]
         # Even tallies all tie, and no upset spans them: leaving them out keeps a crowd of them cheap.
         if new["rows"] and new["radius"] < 0 and new["up"] != new["down"]:
-            set_radius(tallies, node, new["key"] * reach(new["up"], new["down"]))
+            set_radius(tallies, node, sort_radius(head["method"], new["key"], new["up"], new["down"]))
             _count(forest, node, _COMING)
 
 
@@ -77,7 +76,7 @@ def _count(forest: Forest, node: Node, change: np.int8) -> None:
                 own["upsets"] += change
                 near["upsets"] += change
                 net += result * int(change)
-                add_net(tallies, other, -result * int(change))
+                near["net"] -= result * int(change)
         other = next_reaching(tallies, other, low, high)
     if net:
         add_net(tallies, node, net)
