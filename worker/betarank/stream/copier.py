@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import TypeVar
 
 from betarank.errors import Failure
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
@@ -18,6 +20,15 @@ REST_SECONDS = 0.1
 # Seconds between looks at the mark while idle, to notice an emptied or restored database.
 LOOK_SECONDS = 5
 RETRY_SECONDS = 1.0
+
+T = TypeVar("T")
+
+# Not asyncio's own threads: calls that wait on a frozen database or a zombie's lock would take them all.
+_SQL_THREADS = ThreadPoolExecutor(thread_name_prefix="sql")
+
+
+async def _in_sql_thread(call: Callable[..., T], *arguments: object) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_SQL_THREADS, call, *arguments)
 
 
 class Copier:
@@ -79,13 +90,13 @@ class Copier:
         threads, since = self._threads, self._written
         self._written = None  # Until this has worked.
         if self._status.sql_failing_since is not None:
-            await asyncio.to_thread(self._database.open, self._prefix)
+            await _in_sql_thread(self._database.open, self._prefix)
         in_step = since is not None
         if not in_step or not threads.unsent:
-            found = await asyncio.to_thread(self._database.mark, self._partition)
+            found = await _in_sql_thread(self._database.mark, self._partition)
             in_step, since = in_step and found == since, found
             if found is None:  # It may have been emptied, and another prefix may have taken it since.
-                await asyncio.to_thread(self._database.open, self._prefix)
+                await _in_sql_thread(self._database.open, self._prefix)
         async with self._committed:
             to = Mark(threads.head.identity, threads.head.checkpoint)
             if since and not self._may_follow(since, to):
@@ -96,7 +107,7 @@ class Copier:
                 return
             rows = threads.take_rows(None if in_step else since.checkpoint if since else -1)
         taken_at = time.monotonic()
-        await asyncio.to_thread(self._database.write, self._partition, since, to, threads.method, rows)
+        await _in_sql_thread(self._database.write, self._partition, since, to, threads.method, rows)
         self._written, self._status.unstored_since = to, taken_at if threads.unsent else None
 
     def _may_follow(self, found: Mark, ours: Mark) -> bool:
