@@ -62,7 +62,7 @@ class App(faust.App):  # type: ignore[misc]
         settings = cluster.settings
         super().__init__(
             settings.prefix,
-            broker=[f"kafka://{address}" for address in settings.brokers.split(",")],
+            broker=[f"kafka://{address}" for address in cluster.bootstrap],
             broker_client_id="betarank",
             broker_credentials=_credentials(cluster),
             broker_session_timeout=settings.session_timeout,

@@ -17,6 +17,8 @@ from betarank.stream.private import TopicsRequest
 REQUEST_SECONDS = 10
 # Seconds for a broker to answer at start-up, where someone is waiting to hear what is wrong.
 GREETING_SECONDS = 4
+# Seconds between two complaints in the log about a fault that lasts.
+COMPLAINT_SECONDS = 10
 
 PASSING = (errors.KafkaError, OSError)
 """Faults that a later try may not meet. A timeout is an `OSError`."""
@@ -30,12 +32,31 @@ _DENIED = (
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """A failed write is raised once, but aiokafka leaves it in many futures, which asyncio would each log."""
-    error = record.exc_info[1] if record.exc_info else None
-    return not (isinstance(error, PASSING) and "was never retrieved" in record.getMessage())
+    """A failed write is raised once, but aiokafka leaves futures and connections that asyncio would log."""
+    error, message = record.exc_info[1] if record.exc_info else None, record.getMessage()
+    left_over = isinstance(error, PASSING) and "was never retrieved" in message
+    return not (left_over or message.startswith("Unclosed AIOKafkaConnection"))
+
+
+_complained: dict[tuple[str, int], float] = {}
+
+
+def _is_due(record: logging.LogRecord) -> bool:
+    """In an outage aiokafka logs each of its tries, hundreds a second."""
+    line, error = (record.pathname, record.lineno), record.exc_info[1] if record.exc_info else None
+    if record.levelno < logging.ERROR:
+        return True
+    if record.created - _complained.get(line, 0) < COMPLAINT_SECONDS:
+        return False
+    if isinstance(error, PASSING):
+        record.msg, record.args, record.exc_info = f"{record.getMessage()}: {error!r}", (), None
+    _complained[line] = record.created
+    return True
 
 
 logging.getLogger("asyncio").addFilter(_is_news)
+for _part in ("", ".consumer.fetcher", ".consumer.group_coordinator", ".producer.sender"):
+    logging.getLogger(f"aiokafka{_part}").addFilter(_is_due)
 
 
 class Topic(NamedTuple):
@@ -61,6 +82,13 @@ class Cluster:
         }
         self.brokers: list[tuple[str, int]] = []
         """The live brokers, as last heard."""
+        self._answered: tuple[str, int] | None = None
+
+    @property
+    def bootstrap(self) -> list[str]:
+        """Where a new client should start. A broker whose host has died would cost it a whole timeout."""
+        live = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.brokers]
+        return live or self.settings.brokers.split(",")
 
     async def connect(self, address: tuple[str, int], seconds: float = REQUEST_SECONDS) -> AIOKafkaConnection:
         return await create_conn(
@@ -102,6 +130,7 @@ class Cluster:
             ) from None
 
     async def _ask_any(self, addresses: list[tuple[str, int]], request: Any, seconds: float) -> Any:
+        addresses = sorted(addresses, key=lambda address: address != self._answered)
         for address in addresses[:-1]:
             with suppress(*PASSING):
                 return await self._ask(address, request, seconds)
@@ -110,9 +139,11 @@ class Cluster:
     async def _ask(self, address: tuple[str, int], request: Any, seconds: float) -> Any:
         connection = await self.connect(address, seconds)
         try:
-            return await connection.send(request)
+            answer = await connection.send(request)
         finally:
             connection.close()
+        self._answered = address
+        return answer
 
     def _explain(self, error: BaseException) -> str:
         cause = error.__cause__ if isinstance(error.__cause__, ssl.SSLError) else error

@@ -1,5 +1,6 @@
 """Every use of aiokafka's private names. Its version is pinned, and tests/stream holds it to these."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from io import BytesIO
@@ -8,6 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.producer import sender
+from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.abstract import AbstractType
 from aiokafka.protocol.api import Request, RequestStruct, Response
@@ -30,6 +32,13 @@ def _increment_sequence(self: Any, partition: TopicPartition, increment: int) ->
     self._sequence_numbers[partition] = (self._sequence_numbers[partition] + increment) % 2**31
 
 
+def _reenqueue(self: Any, batch: Any) -> None:
+    self._batches[batch.tp].appendleft(batch)
+    batch.reset_drain()
+
+
+# aiokafka also drops the batch from a set, and logs a KeyError if the batch then fails before its retry.
+MessageAccumulator.reenqueue = _reenqueue
 # Kafka's sequence numbers wrap to 0, and aiokafka's to a negative number.
 TransactionManager.increment_sequence_number = _increment_sequence
 # A broker that creates a topic on request gives it the wrong cleanup policy.
@@ -41,9 +50,10 @@ sender.BACKOFF_OVERRIDE = 0.005
 async def abandon(producer: AIOKafkaProducer) -> None:
     """Close a producer at once. `stop()` would flush, which can hang or raise."""
     producer._closed = True
-    if task := producer._sender.sender_task:
-        task.cancel()
-        producer._message_accumulator.fail_all(ConnectionAbortedError())
+    for task in asyncio.all_tasks():  # The sender neither lists nor ends its tasks, which retry for ever.
+        frame = getattr(task.get_coro(), "cr_frame", None)
+        if frame and frame.f_locals.get("self") is producer._sender:
+            task.cancel()
     await producer.client.close()
 
 

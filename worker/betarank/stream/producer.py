@@ -23,13 +23,13 @@ WRITE_SECONDS = 30
 class Producer:
     def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
         self._producer = AIOKafkaProducer(
-            bootstrap_servers=cluster.settings.brokers,
+            bootstrap_servers=cluster.bootstrap,
             client_id="betarank",
             transactional_id=transactional_id,
             enable_idempotence=True,
             compression_type="snappy",  # aiokafka's lz4 is fixed at a slow level.
             max_batch_size=BATCH_BYTES,
-            request_timeout_ms=2000 * REQUEST_SECONDS,
+            request_timeout_ms=1000 * REQUEST_SECONDS,
             transaction_timeout_ms=2000 * WRITE_SECONDS,
             retry_backoff_ms=20,
             **cluster.security,

@@ -11,7 +11,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from betarank.errors import Failure
-from betarank.stream.cluster import PASSING, Cluster, Topic, denial_is_failure, raise_for
+from betarank.stream.cluster import COMPLAINT_SECONDS, PASSING, Cluster, Topic, denial_is_failure, raise_for
 from betarank.stream.records import Records, unpack
 from betarank.stream.topics import same_topic
 
@@ -21,8 +21,6 @@ log = logging.getLogger(__name__)
 FETCH_BYTES = 2**20
 # Milliseconds that a fetch waits for a first record. Longer waits make an idle worker cheaper.
 FETCH_WAIT_MS = 5000
-# Seconds of failing requests between two complaints in the log.
-COMPLAINT_SECONDS = 10
 
 _READ_UNCOMMITTED, _READ_COMMITTED, _CONSUMER, _LATEST, _EARLIEST = 0, 1, -1, -1, -2
 
