@@ -44,7 +44,7 @@ def install(job: str) -> None:
     print(f"Installing into {VENV}; the first time takes a minute or two.", file=sys.stderr)
     make_venv()
     tools = tomllib.loads(PROJECT.read_text())["dependency-groups"]["dev"] if job == "test" else []
-    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.run([*pip, "--constraint", LOCK.name, "--editable", ".[all]", *tools], cwd=ROOT).returncode:
         sys.exit("The installation failed; pip's message is above.")
     done.write_text(wanted)

@@ -1,0 +1,66 @@
+"""Write what this version stores into a new folder: python -m tests.formats.record FOLDER."""
+
+import base64
+import gzip
+import json
+import random
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests import servers
+from tests.integration.site import Site
+from tests.reference_threads import Model, random_events
+
+PREFIX, PARTITIONS = "stored", 2
+
+
+def history():
+    """Every kind of event. The erasures come last, where their order against other partitions is moot."""
+    events = list(random_events(random.Random(1), 1200, threads=12, ending=0, erasing=0))
+    events += [{"type": "thread", "thread": "t0", "status": "closed"}]
+    events += [{"type": "thread", "thread": "t1", "status": "deleted"}]
+    modes = {"u0": "anonymise", "u1": "retract"}
+    return events, [{"type": "erase", "voter": voter, "mode": mode} for voter, mode in modes.items()]
+
+
+def record(folder, brokers, postgres):
+    events, erasures = history()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Site(brokers, PREFIX, Path(scratch), None, PARTITIONS) as site,
+    ):
+        worker = site.worker()
+        for sent, part in ((events, events), (events + erasures, erasures)):
+            site.send(part)
+            site.settles_on(Model(sent).groups())
+        worker.stop()
+        with closing(sqlite3.connect(Path(scratch, "rankings.sqlite"))) as sqlite:
+            write(folder / "sqlite.sql.gz", "\n".join(sqlite.iterdump()))
+        site.database = postgres
+        worker = site.worker()
+        site.settles_on(Model(events + erasures).groups())
+        worker.stop()
+        dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", postgres], text=True)
+        lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\", "SET "))]
+        write(folder / "postgresql.sql.gz", "\n".join(lines))
+        last = {
+            (record.partition(), record.key().decode()): record.value()
+            for record in site.records("changelog")
+        }
+        changelog = [[*key, value and base64.b64encode(value).decode()] for key, value in last.items()]
+    write(folder / "changelog.json.gz", json.dumps(changelog))
+    write(folder / "events.json.gz", json.dumps(events + erasures))
+
+
+def write(path, text):
+    path.write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir()
+    with servers.kafka_cluster() as (kafka,), servers.Postgres() as server:
+        record(Path(sys.argv[1]), kafka.address, f"{server.url}/postgres")
