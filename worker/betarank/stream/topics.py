@@ -20,7 +20,11 @@ BATCH_BYTES_MAX = 1_048_588
 NEW_PREFIX = "load the history into a new --prefix and a new database"
 
 _DAY_MS = 86_400_000
-_KEPT_A_WEEK: dict[str, str | int] = {"cleanup.policy": "delete", "retention.ms": 7 * _DAY_MS}
+_KEPT_A_WEEK: dict[str, str | int] = {
+    "cleanup.policy": "delete",
+    "retention.ms": 7 * _DAY_MS,
+    "segment.ms": _DAY_MS,  # Kafka deletes whole segments, and these hold voter ids.
+}
 # Both lags bound how long erased data stays on the brokers' disks.
 _COMPACTED: dict[str, str | int] = {
     "cleanup.policy": "compact",
@@ -42,6 +46,7 @@ _HARM = {
     "rankings": "Kafka would delete the rankings of quiet threads",
     "rejected": "it would refuse records with no key",
 }
+_OUTPUTS = ("rankings", "rejected")
 # Kafka's codes for the operations that a worker needs on every topic, and the exceptions.
 _OPERATIONS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 _NEEDLESS = {"votes": "Write", "rankings": "Read", "rejected": "Read"}
@@ -135,9 +140,10 @@ def _check_access(role: str, topic: Topic) -> None:
 def _check_config(role: str, name: str, config: dict[str, str]) -> None:
     policy, needed = config["cleanup.policy"], _CONFIGS[role]["cleanup.policy"]
     if policy != needed:
+        remedy = "delete the topic, and the worker makes a new one" if role in _OUTPUTS else NEW_PREFIX
         raise Failure(
             f"{name} has cleanup.policy={policy}, so {_HARM[role]}: set cleanup.policy={needed}. "
-            f"If records are already gone, {NEW_PREFIX}"
+            f"If records are already gone, {remedy}"
         )
     if role != "votes" and int(config["max.message.bytes"]) < BATCH_BYTES_MAX:
         raise Failure(f"{name} would refuse large checkpoints: set its max.message.bytes={BATCH_BYTES_MAX}")

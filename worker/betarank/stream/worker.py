@@ -17,7 +17,7 @@ from betarank.errors import Failure
 from betarank.settings import Settings
 from betarank.store.database import Database, Unavailable
 from betarank.stream.app import HEARTBEATS_A_SESSION, App
-from betarank.stream.cluster import PASSING, Cluster, denial_is_failure
+from betarank.stream.cluster import GREETING_SECONDS, PASSING, Cluster, denial_is_failure
 from betarank.stream.lease import Worker
 from betarank.stream.partition import Partition, first_error
 from betarank.stream.status import Status
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # Seconds between checks that nobody has changed the topics.
 TOPIC_CHECK_SECONDS = 5
 # Seconds for the last checkpoints and SQL writes, and then to leave the group. Nothing is lost past them.
-DRAIN_SECONDS, LEAVE_SECONDS = 15, 5
+DRAIN_SECONDS, LEAVE_SECONDS = 15, 3
 
 
 def run(settings: Settings, database: Database, status: Status, routes: Sequence[RouteDef]) -> None:
@@ -74,6 +74,10 @@ class Assignment:
         for partition in self._partitions.values():
             partition.assign(active=False, held=False)
         deadline = time.monotonic() + DRAIN_SECONDS
+        try:
+            await self._worker.cluster.describe([], GREETING_SECONDS)
+        except PASSING:
+            return  # With Kafka down, no checkpoint can end.
         while self._partitions and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
 

@@ -1,0 +1,123 @@
+"""`verify` names what differs, and nothing else."""
+
+import json
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from confluent_kafka import Producer
+
+from betarank.stream import verify as stream
+from tests.cli.running import betarank
+from tests.integration.operating import metrics, upvotes
+from tests.integration.site import eventually
+
+HOME = 1  # Of two partitions, that of the threads "t" and "u".
+
+
+def verify(site, *flags):
+    return betarank(
+        "verify", "--brokers", site.brokers, "--prefix", site.prefix, "--database", site.database, *flags
+    )
+
+
+def differences(site):
+    result = verify(site)
+    assert result.exit_code == (0 if result.stdout.endswith("agree.\n") else 1), result.output
+    return [
+        line.removeprefix(f"partition {HOME}: ") for line in result.stdout.splitlines() if result.exit_code
+    ]
+
+
+def publish(site, key, value):
+    producer = Producer(site.client)
+    producer.produce(site.topic("rankings"), key=key, value=value, partition=HOME)
+    producer.flush()
+
+
+def test_each_difference_is_named(site, monkeypatch):
+    site.partitions = 2
+    assert "does not exist: check --prefix" in verify(site).stderr
+    worker = site.worker()
+    site.send([*upvotes(3), *upvotes(1, comment="b"), *upvotes(2, "u")])
+    site.send([{"type": "comment", "thread": "t", "comment": "r", "parent": "a"}])
+    top, other = [("a", 3, 0), ("b", 1, 0)], [("a", 2, 0)]
+    site.settles_on({("t", None): top, ("t", "a"): [("r", 0, 0)], ("u", None): other})
+    assert differences(site) == []
+
+    site.query("update betarank_comments set up = 9 where thread = 'u'")
+    site.query("delete from betarank_comments where comment = 'r'")
+    site.query("update betarank_comments set sort_key = sort_key + 2 ^ 61 where comment = 'b'")
+    assert differences(site) == [
+        "thread 't': SQL has 'b' (1,0) at position 1, where the changelog has 'a' (3,0)",
+        "thread 't', replies to 'a': SQL has nothing at position 1, where the changelog has 'r' (0,0)",
+        "thread 'u': SQL has 'a' (9,0) at position 1, where the changelog has 'a' (2,0)",
+    ]
+    site.query("delete from betarank_marks")  # The way out.
+    assert differences(site) == []
+
+    ranking = site.rankings()["t", None]
+    publish(site, "t", json.dumps(ranking | {"total": 7}))
+    publish(site, "t\x1fa", None)
+    publish(site, "u", "not JSON")
+    publish(site, "x", json.dumps(ranking | {"thread": "x", "version": 10**9}))
+    assert [
+        line.replace("the rankings topic has ", "").partition(", where")[0] for line in differences(site)
+    ] == [
+        "thread 't': a total of 7",
+        "thread 't', replies to 'a': nothing at position 1",
+        "thread 'u': a record that is no ranking",
+        "thread 'x': 'a' (3,0) at position 1",
+    ]
+
+    assert worker.stop() == 0
+    monkeypatch.setattr(stream, "SQL_DELAY_SECONDS", 0.2)
+    site.query("update betarank_marks set checkpoint = 0")
+    assert differences(site)[0].startswith("SQL stays at checkpoint 0")
+    site.query("update betarank_marks set checkpoint = 1000000")
+    assert any(line.startswith("SQL is at checkpoint 1000000") for line in differences(site))
+    site.query("update betarank_marks set identity = 'other'")
+    assert "SQL was written from other topics of the same name" in differences(site)
+
+
+def flow(site, done):
+    """Events of every kind, on threads that come and go, some on the wrong partition."""
+    draw, producer = random.Random(1), site.producer({"partitioner": "consistent_random"})
+    for step in range(20_000):
+        if done.wait(0.005):
+            break
+        for _ in range(20):
+            thread = {"thread": f"t{step // 10 + draw.randrange(6)}"}
+            comment, voter = (
+                thread | {"comment": f"c{draw.randrange(30)}"},
+                f"v{step // 5 + draw.randrange(30)}",
+            )
+            kinds = [
+                (80, comment | {"vote": draw.choice([1, -1])}),
+                (80, comment | {"vote": draw.choice([1, 0, -1]), "voter": voter}),
+                (20, comment | {"type": "comment", "parent": f"c{draw.randrange(40, 44)}"}),
+                (20, comment | {"type": "comment", "parent": "c0", "pinned": draw.random() < 0.2}),
+                (10, comment | {"type": "comment", "status": draw.choice(["hidden", "visible", "deleted"])}),
+                (1, thread | {"type": "thread", "status": draw.choice(["closed", "deleted"])}),
+                (2, {"type": "erase", "voter": voter, "mode": draw.choice(["retract", "anonymise"])}),
+            ]
+            weights, events = zip(*kinds, strict=True)
+            [event] = draw.choices(events, weights)
+            producer.produce(site.topic("votes"), json.dumps(event), thread["thread"])
+    producer.flush()
+
+
+def test_nothing_differs_while_events_flow(site):
+    site.partitions, done = 2, threading.Event()
+    worker = site.worker("--top=5")
+    with ThreadPoolExecutor() as pool:
+        flowing = pool.submit(flow, site, done)
+        try:
+            for _ in range(15):
+                counted = metrics(worker)["betarank_votes_total"]
+                eventually(lambda before=counted: metrics(worker)["betarank_votes_total"] > before)
+                assert differences(site) == []
+        finally:
+            done.set()
+        flowing.result()
+    assert differences(site) == []
