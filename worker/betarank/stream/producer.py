@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import TransactionalIdAuthorizationFailed
 
-from betarank.stream.cluster import REQUEST_SECONDS, Cluster, denial_is_failure
+from betarank.stream.cluster import REQUEST_SECONDS, Cluster, denial_is_failure, denied
 from betarank.stream.private import abandon, fill
 from betarank.stream.records import Header
 
+T = TypeVar("T")
 Message = tuple[bytes | None, bytes | None, Sequence[Header]]
 Writes = Mapping[tuple[str, int], Iterable[Message]]
 """Keys, values and headers, for each topic and partition."""
@@ -22,6 +24,7 @@ WRITE_SECONDS = 30
 
 class Producer:
     def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
+        self._id = transactional_id
         self._producer = AIOKafkaProducer(
             bootstrap_servers=cluster.bootstrap,
             client_id="betarank",
@@ -37,16 +40,17 @@ class Producer:
 
     async def start(self) -> None:
         """With a transactional id this is the fence: it returns once no earlier holder can commit."""
-        await _bounded(self._producer.start())
+        await _bounded(self._start())
 
-    async def write(self, writes: Writes) -> None:
-        """Returns when every record is acknowledged."""
-        await _bounded(self._write(writes))
-
-    async def commit(self, writes: Writes, group: str, offsets: Mapping[tuple[str, int], int]) -> None:
-        """All or nothing. If it raises, nobody knows which."""
+    async def begin(self) -> None:
         await self._producer.begin_transaction()
-        await self.write(writes)  # commit_transaction() would not notice a batch that failed.
+
+    async def write(self, writes: Writes) -> dict[tuple[str, int], int]:
+        """Returns when every record is acknowledged, with the offset of each partition's first."""
+        return await _bounded(self._write(writes))
+
+    async def commit(self, group: str, offsets: Mapping[tuple[str, int], int]) -> None:
+        """All that was written since `begin`, or nothing. If it raises, nobody knows which."""
         if offsets:
             positions = {TopicPartition(*place): offset for place, offset in offsets.items()}
             await _bounded(self._producer.send_offsets_to_transaction(positions, group))
@@ -55,26 +59,33 @@ class Producer:
     async def close(self) -> None:
         await abandon(self._producer)
 
-    async def _write(self, writes: Writes) -> None:
+    async def _start(self) -> None:
+        try:
+            await self._producer.start()
+        except TransactionalIdAuthorizationFailed:  # It names no id.
+            raise denied(f"Write on the transactional id {self._id}") from None
+
+    async def _write(self, writes: Writes) -> dict[tuple[str, int], int]:
         # Side by side, so that one request adds all partitions to the transaction.
         sends = [asyncio.ensure_future(self._send(*place, messages)) for place, messages in writes.items()]
         try:
-            await asyncio.gather(*sends)
+            batches = await asyncio.gather(*sends)
+            return {place: sent[0].offset for place, sent in zip(writes, batches, strict=True) if sent}
         finally:
             for send in sends:
                 send.cancel()
 
-    async def _send(self, topic: str, partition: int, messages: Iterable[Message]) -> None:
+    async def _send(self, topic: str, partition: int, messages: Iterable[Message]) -> list[Any]:
         rest, sent = iter(messages), []
         message = next(rest, None)
         while message:
             batch = self._producer.create_batch()
             message = fill(batch, message, rest)
             sent.append(await self._producer.send_batch(batch, topic, partition=partition))
-        await asyncio.gather(*sent)
+        return await asyncio.gather(*sent)  # A commit would not notice a batch that failed.
 
 
-async def _bounded(step: Awaitable[Any]) -> None:
+async def _bounded(step: Awaitable[T]) -> T:
     with denial_is_failure():
         async with asyncio.timeout(WRITE_SECONDS):
-            await step
+            return await step
