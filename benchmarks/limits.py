@@ -1,0 +1,203 @@
+"""Tries the limits of docs/limits.md under a cap on memory and time. Prints one JSON line a case.
+
+Run: python -m benchmarks.limits [growth] [ties] [fairness]. Times are CPU time, except in `fairness`, which
+runs a real worker on BETARANK_TEST_BROKERS or on a broker of its own.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, redirect_stdout
+from itertools import chain, count, islice, repeat
+from pathlib import Path
+
+import psutil
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+from betarank.columns.texts import Texts
+from betarank.events.decode import decode
+from betarank.events.partition import partitions_of
+from betarank.order.methods import Method
+from betarank.threads.threads import Threads
+from tests import servers
+from tests.integration.site import Site
+from tests.order.crowds import CRAFTED
+
+# For each child process. The time allows for compiling the kernels.
+MEMORY_BYTES_MAX, SECONDS_MAX = 2**31, 600
+
+CHECKPOINT_EVENTS = 20_000
+NEAR_TIES = 10_000
+# The pause between a probe thread's votes, and the longest that one may take to show.
+PROBE_PAUSE_SECONDS, PROBE_SECONDS_MAX = 0.05, 60
+
+
+def vote(thread, comment, voter=None):
+    return {"thread": thread, "comment": comment, "vote": 1, "voter": voter}
+
+
+def counts(thread, comment, tally):
+    return {"type": "counts", "thread": thread, "comment": comment, "up": tally[0], "down": tally[1]}
+
+
+def near_ties(name):
+    return [counts("t", comment, tally) for comment, tally in enumerate(CRAFTED[name](NEAR_TIES))]
+
+
+GROWING = {
+    "votes": lambda size: (vote(i % 100, i % 9973 % 100, i // 10) for i in range(size)),
+    "comments in one group": lambda size: (counts("t", i, (i % 997, i % 1009)) for i in range(size)),
+    "threads": lambda size: (vote(i, "c") for i in range(size)),
+    "voters on one comment": lambda size: (vote("t", "c", i) for i in range(size)),
+    "depth of replies": lambda size: (
+        {"type": "comment", "thread": "t", "comment": i + 1, "parent": i} for i in range(size)
+    ),
+    "erased voters": lambda size: chain(
+        (vote(i % 100, i % 101, i) for i in range(size)),
+        ({"type": "erase", "voter": i, "mode": "retract"} for i in range(size)),
+    ),
+}
+
+
+def report(case, **figures):
+    print(json.dumps({"case": case} | {name: round(value, 3) for name, value in figures.items()}), flush=True)
+
+
+def feed(threads, events):
+    """Do a worker's part, from JSON to changelog, rankings and SQL rows. Returns seconds and peak bytes."""
+    events, seconds, peak = iter(events), 0, 0
+    while (values := [json.dumps(event) for event in islice(events, CHECKPOINT_EVENTS)]) or threads.untidy:
+        start = time.process_time()
+        if values:
+            batch, rejects = decode(Texts.of(values))
+            assert not rejects + threads.apply(batch)
+        threads.take_changes()
+        threads.take_rows()
+        seconds, peak = seconds + time.process_time() - start, max(peak, psutil.Process().memory_info().rss)
+    return seconds, peak
+
+
+def measure_growth(name, size):
+    feed(Threads.new(Method()), GROWING[name](2000))  # Loads the kernels.
+    before = psutil.Process().memory_info().rss
+    seconds, peak = feed(Threads.new(Method()), GROWING[name](size))
+    return seconds, (peak - before) / 1e6
+
+
+def measure_ties(name):
+    """Seconds to load the group, and for the slowest of some changes, each with its own checkpoint."""
+    events = near_ties(name)
+    feed(Threads.new(Method()), events[:100])
+    load, _ = feed(threads := Threads.new(Method()), events)
+    some = [*events[:5], *events[:: NEAR_TIES // 10]]
+    changes = [change for event in some for change in (event | {"up": 0}, event)]
+    return load, max(feed(threads, [change])[0] for change in changes)
+
+
+def capped(work, *arguments):
+    """The result of some work, done in a new process that is ended if it passes a cap."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        child, deadline = psutil.Process(pool.apply(os.getpid)), time.monotonic() + SECONDS_MAX
+        result = pool.apply_async(work, arguments)
+        while not result.ready():
+            check_caps(child, deadline)
+            result.wait(0.05)
+        return result.get()
+
+
+def check_caps(process, deadline):
+    if process.memory_info().rss > MEMORY_BYTES_MAX or time.monotonic() > deadline:
+        raise SystemExit(f"A process took over {MEMORY_BYTES_MAX:,} bytes or {SECONDS_MAX} s")
+
+
+def growth(size):
+    for name in GROWING:
+        (small_s, small_mb), (seconds, mb) = (capped(measure_growth, name, n) for n in (size // 10, size))
+        report(name, size=size, seconds=seconds, mb=mb, time_ratio=seconds / small_s, mb_ratio=mb / small_mb)
+
+
+def ties(_):
+    for name in CRAFTED:
+        load, change = capped(measure_ties, name)
+        report(f"{NEAR_TIES:,} near ties, {name}", load_seconds=load, slowest_change_ms=1000 * change)
+
+
+def fairness(size):
+    """How long two probe threads wait for their votes to show while a third thread takes a load."""
+    loads = {"no load": [], "one huge thread": GROWING["comments in one group"](size)}
+    loads |= {name: near_ties(name) for name in CRAFTED}
+    with ExitStack() as stack:
+        brokers = os.environ.get("BETARANK_TEST_BROKERS")
+        brokers = brokers or stack.enter_context(servers.kafka_cluster())[0].address
+        prefix = stack.enter_context(servers.fresh_prefix(brokers))
+        site = Site(brokers, prefix, Path(stack.enter_context(tempfile.TemporaryDirectory())), partitions=2)
+        stack.callback(quietly, site.close)
+        worker = psutil.Process(site.worker().pid)
+        (same, heavy), (other, _) = threads_on(0), threads_on(1)
+        pool, deadline = stack.enter_context(ThreadPoolExecutor()), time.monotonic() + SECONDS_MAX
+        probes = [stack.enter_context(closing(Probe(site, *place))) for place in ((same, 0), (other, 1))]
+        for name, events in loads.items():
+            thread = {"thread": next(heavy)}
+            sent = pool.submit(site.send, map(dict.__or__, events, repeat(thread)))
+            last = pool.submit(probes[0].waits_until, sent)
+            waits = [last, pool.submit(probes[1].waits_until, last)]
+            while not waits[1].done():
+                check_caps(worker, deadline)
+                time.sleep(0.05)
+            sent.result()
+            report(name, same_partition_seconds=max(last.result()), other_seconds=max(waits[1].result()))
+
+
+def threads_on(partition):
+    """One thread id of a partition, and as many more as are wanted."""
+    ids = (f"t{n}" for n in count() if partitions_of(Texts.of([f"t{n}"]), 2)[0] == partition)
+    return next(ids), ids
+
+
+def quietly(work):
+    with redirect_stdout(None):
+        work()
+
+
+class Probe:
+    """A thread that gets one vote at a time, each once the last has shown on the rankings topic."""
+
+    def __init__(self, site, thread, partition):
+        self.thread, self.votes, self.topic, self.producer = thread, 0, site.topic("votes"), site.producer()
+        config = {"group.id": "unused", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        self.consumer = Consumer(site.client | config)
+        self.consumer.assign([TopicPartition(site.topic("rankings"), partition, OFFSET_BEGINNING)])
+        self.close = self.consumer.close
+        self.wait()
+
+    def waits_until(self, future):
+        """The last vote is sent after the future is done."""
+        waits = []
+        while not future.done():
+            waits.append(self.wait())
+            time.sleep(PROBE_PAUSE_SECONDS)
+        return [*waits, self.wait()]
+
+    def wait(self):
+        start, self.votes = time.monotonic(), self.votes + 1
+        self.producer.produce(self.topic, json.dumps(vote(self.thread, "c")), self.thread)
+        while time.monotonic() < start + PROBE_SECONDS_MAX:
+            record = self.consumer.poll(0.1)
+            if record and record.key() == self.thread.encode():
+                assert json.loads(record.value())["comments"][0]["up"] == self.votes
+                return time.monotonic() - start
+        raise TimeoutError(f"A vote did not show in {PROBE_SECONDS_MAX} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (growth, ties, fairness)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="all by default")
+    parser.add_argument("--size", type=int, default=1_000_000, help="events in the larger runs")
+    arguments = parser.parse_args()
+    for name in arguments.parts or parts:
+        parts[name](arguments.size)
