@@ -4,6 +4,7 @@
 
 Prints one JSON line a runner. Starts its own Kafka and PostgreSQL unless given addresses.
 `quix` needs a Python with quixstreams and psycopg, named by QUIX_PYTHON.
+`ceiling` is betarank's fetching and decoding alone.
 
 Measures:
   backlog    from launch until the topic and SQL hold the final result of a full votes topic
@@ -38,7 +39,7 @@ def parse_options():
         "python -m benchmarks.race", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("runners", nargs="+", choices=BETARANKS + PEERS)
+    add("runners", nargs="+", choices=(*BETARANKS, *PEERS, "ceiling"))
     add("--brokers", help="HOST:PORT")
     add("--postgres", help="a server's URL with no database name")
     add("--measure", choices=measures.MEASURES, default="backlog")
@@ -64,7 +65,8 @@ def race(runner, options, load):
         with Lane(runner, options, loads.make(options.load, WARM_UP_VOTES, options.seed)) as lane:
             measures.backlog(lane)
     with Lane(runner, options, load) as lane:
-        figures = measures.MEASURES[options.measure](lane)
+        measure = measures.ceiling if runner == "ceiling" else measures.MEASURES[options.measure]
+        figures = measure(lane)
         return figures | (measures.sizes(lane) if options.sizes else {})
 
 

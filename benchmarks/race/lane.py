@@ -60,6 +60,9 @@ class Lane(ExitStack):
     def kill(self):
         self._child.end(signal.SIGKILL)
 
+    def output(self):
+        return self._child.output()
+
     def cpu_seconds(self):
         return sum(sum(process.cpu_times()[:2]) for process in self._family())
 
@@ -68,7 +71,7 @@ class Lane(ExitStack):
         deadline = time.time() + PATIENCE_S
         while True:
             if self._child.poll() is not None or time.time() > deadline:
-                said = self._child.output()[-5000:]
+                said = self.output()[-5000:]
                 raise SystemExit(f"{said}\n{self.runner} stopped, or never reached the right result")
             self.peak_bytes = max(self.peak_bytes, sum(each.memory_info().rss for each in self._family()))
             if done():

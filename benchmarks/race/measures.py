@@ -30,9 +30,21 @@ def backlog(lane):
     if {(group_key(t, p), c): (up, down) for t, p, c, up, down in rows} != expected:
         raise SystemExit(f"{lane.runner}: wrong tallies in SQL")
     end = max(end, _last_publication(lane, expected))
+    return _rates(lane, end - start, cpu)
+
+
+def ceiling(lane):
+    lane.send(lane.load.records())
+    lane.mark("end")
+    start = lane.launch()
+    end = lane.wait(lambda: "decoded" in lane.output())
+    return _rates(lane, end - start, lane.cpu_seconds())
+
+
+def _rates(lane, seconds, cpu):
     votes = len(lane.load.vote)
     return {
-        "votes_per_s": round(votes / (end - start)),
+        "votes_per_s": round(votes / seconds),
         "votes_per_cpu_s": round(votes / cpu),
         "peak_mb": lane.peak_bytes >> 20,
     }

@@ -31,6 +31,8 @@ def command(lane, folder):
         servers = ["--brokers", options.brokers, "--database", lane.url, "--http", "127.0.0.1:0"]
         topics = ["--prefix", lane.prefix, "--partitions", options.partitions]
         return [BETARANK, "run", *servers, *topics, "--data", folder]
+    if lane.runner == "ceiling":
+        return [sys.executable, HERE / "ceiling.py", options.brokers, lane.prefix]
     if lane.runner == "quix":
         quix = [os.environ.get("QUIX_PYTHON", sys.executable), HERE / "quix_peer.py"]
         return [*quix, options.brokers, lane.prefix, lane.url, folder, options.commit_ms]

@@ -27,5 +27,5 @@ def erase(settings: Settings, voter: str, mode: str) -> None:
     batch, rejects = decode(Texts.of([json.dumps({"type": "erase", "voter": voter, "mode": mode})]))
     if rejects:
         raise BadInput(f"VOTER is no id: {rejects[0].message}")
-    send(settings, [batch])
+    send(settings, [batch], create=False)  # Under a misspelt prefix, no worker would ever see it.
     click.echo(f"Sent the erasure to {settings.prefix}.votes.")

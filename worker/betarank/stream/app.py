@@ -18,6 +18,7 @@ from mode import Service
 
 from betarank.stream.cluster import Cluster, denial_is_failure
 from betarank.stream.topics import Topics
+from betarank.threads.listing import COUNTED, find_tally, list_comments
 from betarank.threads.threads import Threads
 
 TABLE = "tallies"
@@ -42,12 +43,14 @@ class Tallies(Mapping[tuple[str, str], tuple[int, int]]):
 
     def __getitem__(self, key: tuple[str, str]) -> tuple[int, int]:
         for threads in self._partitions.threads():
-            if tally := threads.tally(*key):
+            if tally := find_tally(threads.state, *key):
                 return tally
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
-        return (key for threads in self._partitions.threads() for key in threads.comments())
+        for threads in self._partitions.threads():
+            listing = list_comments(threads.state, *COUNTED)
+            yield from zip(listing.thread.strings(), listing.comment.strings(), strict=True)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -17,16 +17,19 @@ from betarank.stream.records import Header
 from betarank.stream.topics import ensure_topics
 
 
-def send(settings: Settings, batches: Iterable[Batch]) -> None:
-    """Creates the votes topic if it is missing. Returns once Kafka has acknowledged every event."""
-    asyncio.run(_send(Cluster(settings), batches))
+def send(settings: Settings, batches: Iterable[Batch], *, create: bool = True) -> None:
+    """May create the votes topic. Returns once Kafka has acknowledged every event."""
+    asyncio.run(_send(Cluster(settings), batches, create))
 
 
-async def _send(cluster: Cluster, batches: Iterable[Batch]) -> None:
+async def _send(cluster: Cluster, batches: Iterable[Batch], create: bool) -> None:
     await cluster.greet()
     producer, sent = Producer(cluster), 0
     try:
         with denial_is_failure():
+            name = f"{cluster.settings.prefix}.votes"
+            if not create and not await cluster.describe([name]):
+                raise Failure(f"{name} does not exist: check --prefix and --brokers")
             [votes] = await ensure_topics(cluster, ("votes",))
         await producer.start()
         for batch in batches:

@@ -1,15 +1,12 @@
 """The threads of one partition: events go in, and each checkpoint takes out what changed."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from betarank.columns.arrays import Flags, Ints
-from betarank.columns.ids import find_id
-from betarank.columns.texts import Texts
+from betarank.columns.arrays import Ints
 from betarank.errors import Failure
 from betarank.events.batch import Batch, Word
 from betarank.events.ranking import RankedComment, Ranking, RankingRecord, ranking_record
@@ -17,6 +14,7 @@ from betarank.events.rejects import Reason, Reject
 from betarank.order.groups import Groups, Moved
 from betarank.order.methods import Method
 from betarank.threads.apply import apply_batch
+from betarank.threads.listing import Listing, list_comments
 from betarank.threads.pages import Record, Stored
 from betarank.threads.rows import Rows
 from betarank.threads.state import Head, State
@@ -35,19 +33,6 @@ _RANKED_COMMENT_BYTES = 48
 class Changes(NamedTuple):
     changelog: list[Record]
     rankings: list[RankingRecord]
-
-
-class Listing(NamedTuple):
-    """Every visible comment, in no order."""
-
-    thread: Texts
-    parent: Texts
-    """Empty at the top level."""
-    comment: Texts
-    group: Ints
-    up: Ints
-    down: Ints
-    pinned: Flags
 
 
 class Threads:
@@ -145,43 +130,10 @@ class Threads:
         ]
 
     def listing(self) -> Listing:
-        state = self.state
+        """Every visible comment, without ranking any. It finishes pending erasures first."""
         while self._votes_sweep.running:
-            sweep_votes(state, self._votes_sweep)
-        comments = state.comments.rows
-        rows = np.flatnonzero(comments["status"] == Word.VISIBLE)
-        rows = rows[state.threads.rows["status"][comments["thread"][rows]] != Word.DELETED]
-        group = comments["group"][rows].astype(np.int64)
-        return Listing(
-            state.thread_ids.texts.take(state.comment_ids.scope[rows]),
-            state.parents_of(group),
-            state.comment_ids.texts.take(rows),
-            group,
-            *state.tallies(rows),
-            comments["pinned"][rows] == 1,
-        )
-
-    def tally(self, thread: str, comment: str) -> tuple[int, int] | None:
-        """None unless the comment is visible or hidden."""
-        state, texts = self.state, Texts.of([thread, comment])
-        scope = find_id(state.thread_ids, 0, texts, 0)
-        row = find_id(state.comment_ids, scope, texts, 1) if scope >= 0 else -1
-        if row < 0 or not self._counted(np.array([row]))[0]:
-            return None
-        up, down = state.tallies(np.array([row]))
-        return int(up[0]), int(down[0])
-
-    def comments(self) -> Iterator[tuple[str, str]]:
-        """The (thread, comment) pairs that have a tally."""
-        ids = self.state.comment_ids
-        rows = np.flatnonzero(self._counted(np.arange(ids.rows)))
-        threads = self.state.thread_ids.texts.take(ids.scope[rows])
-        return zip(threads.strings(), ids.texts.take(rows).strings(), strict=True)
-
-    def _counted(self, rows: Ints) -> Flags:
-        comments = self.state.comments.rows
-        alive = self.state.threads.rows["status"][comments["thread"][rows]] != Word.DELETED
-        return np.asarray(alive & np.isin(comments["status"][rows], (Word.VISIBLE, Word.HIDDEN)))
+            sweep_votes(self.state, self._votes_sweep)
+        return list_comments(self.state, Word.VISIBLE)
 
     def _reinsert(self, rows: Ints) -> Moved:
         state, comments = self.state, self.state.comments.rows
