@@ -4,9 +4,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from confluent_kafka import Producer
+
 from tests import servers
 from tests.integration.site import PATIENCE_S, Site
 
+HOME = 1
+"""Of two partitions, that of the threads "t" and "u"."""
 # Cases at once. They mostly wait, for a worker's next look at the topics or at SQL.
 CASES_AT_ONCE = 6
 
@@ -21,11 +25,30 @@ def counted(count):
     return {("t", None): [("a", count, 0)]}
 
 
+def forge(site, role, key, value):
+    producer = Producer(site.client)
+    producer.produce(site.topic(role), key=key, value=value, partition=HOME)
+    assert not producer.flush(PATIENCE_S)
+
+
+@contextmanager
+def open_transaction(site, role):
+    """Aborted on leaving."""
+    producer = Producer(site.client | {"transactional.id": f"{site.prefix}-stranger"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(site.topic(role), key="head", value="never committed", partition=HOME)
+    assert not producer.flush(PATIENCE_S)
+    yield
+    producer.abort_transaction()
+
+
 def stop_message(worker):
     """Wait for a worker to stop with a message, and return that."""
     status, output = worker.wait(PATIENCE_S), worker.output()
     assert status == 1 and "Traceback" not in output, output
-    assert (last := output.splitlines()[-1]).startswith("Error: "), output
+    last = output.splitlines()[-1]
+    assert last.startswith("Error: "), output
     return last
 
 

@@ -57,7 +57,7 @@ class SecuredKafka:
             )
             for operation, kind, name in acls
         ]  # fmt: skip
-        for created in self.admin.create_acls(bindings).values():
+        for created in self.admin.create_acls(bindings).values() if bindings else ():
             created.result()
 
     def _properties(self):

@@ -4,13 +4,11 @@ import json
 import socket
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
-from tests.integration.operating import counted, side_by_side, stop_message, upvotes
+from tests.integration.operating import HOME, counted, forge, side_by_side, stop_message, upvotes
 from tests.integration.site import Site, eventually
-
-HOME = 1  # The partition of the thread "t".
 
 
 def running(site, *flags):
@@ -67,6 +65,19 @@ def votes_lost_to_retention(site):
     site.worker()
     site.send(upvotes(1))
     site.settles_on(counted(5))
+
+
+def a_votes_topic_that_was_cut_back(site):
+    """No request cuts a topic's end off, so this moves the stored position past it."""
+    assert running(site).stop() == 0
+    stored = {(record.partition(), record.key()): record.value() for record in site.records("changelog")}
+    position = json.loads(stored[HOME, b"position"])
+    position["offsets"]["votes"] = 50
+    forge(site, "changelog", "position", json.dumps(position))
+    says(refusal(site), "was cut back from offset 50 to 2", "--accept-gap")
+    site.worker("--accept-gap")
+    site.send(upvotes(1))
+    site.settles_on(counted(4))
 
 
 def a_recreated_votes_topic(site):
@@ -154,9 +165,7 @@ def a_newer_stored_format(site):
     site.settles_on(counted(3))
 
     site.workers[-1].stop()
-    producer = Producer(site.client)
-    producer.produce(site.topic("changelog"), key="head", value='{"format": 9999}', partition=HOME)
-    producer.flush()
+    forge(site, "changelog", "head", '{"format": 9999}')
     says(refusal(site), "stored format 9999", "upgrade betarank")
 
 
@@ -240,12 +249,14 @@ def a_second_worker_on_sqlite_and_a_busy_port(site):
 
 
 def more_replicas_than_brokers(site):
+    """Without the flag, the topics get the settings that docs/operating.md lists."""
+
     def config(role, *keys):
         topic = ConfigResource("topic", site.topic(role))
         found = site.admin.describe_configs([topic])[topic].result()
         return [found[key].value for key in ("cleanup.policy", *keys)]
 
-    says(refusal(site, "--replicas=99"), f"cannot create {site.topic('votes')}", "--replicas")
+    says(refusal(site, "--replicas=99"), f"cannot create {site.prefix}.", "--replicas")
     site.worker()
     day = 86_400_000
     assert config("votes") == ["delete"]
@@ -275,6 +286,7 @@ def outcomes(request, brokers, postgres):
         a_deleted_changelog,
         a_deleted_forwarded_topic,
         a_recreated_votes_topic,
+        a_votes_topic_that_was_cut_back,
         a_recreated_rankings_topic,
         a_newer_stored_format,
         a_database_of_other_topics,

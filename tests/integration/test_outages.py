@@ -6,7 +6,7 @@ import pytest
 
 from betarank.stream.worker import DRAIN_SECONDS
 from tests import servers
-from tests.integration.operating import counted, metrics, side_by_side, upvotes
+from tests.integration.operating import HOME, counted, metrics, open_transaction, side_by_side, upvotes
 from tests.integration.site import Site, eventually
 
 TABLES = ("betarank_comments", "betarank_groups", "betarank_marks")
@@ -109,12 +109,24 @@ def kafka_being_down(site):
     broker.kill()
     leaving.terminate()
     assert leaving.wait(DRAIN_SECONDS) == 0
-    eventually(lambda: "cannot read" in staying.output())
+    eventually(lambda: "Unable connect" in staying.output())
     assert (staying.get("/livez")[0], staying.get("/threads/t")[0]) == (200, 200)
     broker.start()
     site.send(upvotes(1))
     site.settles_on(counted(3))
     assert "Traceback" not in staying.output() + leaving.output()
+
+
+def a_hanging_transaction(site):
+    site.send(upvotes(2))
+    site.create_topic("changelog", {"cleanup.policy": "compact"})
+    with open_transaction(site, "changelog"):
+        worker = site.worker(ready=False)
+        eventually(lambda: "A hanging transaction" in worker.output())
+        status, reason = worker.get("/readyz")
+        assert status == 503 and f"partition {HOME} is recovering" in reason
+        assert site.in_topic() == {}
+    site.settles_on(counted(2))
 
 
 def a_sigterm_during_the_start(site):
@@ -139,6 +151,7 @@ def outcomes(request, brokers, postgres):
         a_database_that_is_down_at_the_start,
         an_emptied_database,
         a_database_restored_from_an_old_backup,
+        a_hanging_transaction,
         a_sigterm_during_the_start,
     ],
 )

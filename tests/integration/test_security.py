@@ -101,10 +101,20 @@ def command(name, site, variables):
     return result
 
 
+@pytest.fixture(scope="module")
+def started(kafka, new_site):
+    """A site for each way, with a worker that logs all it can: in JSON over TLS, and else as text."""
+    sites = {way: new_site() for way in WAYS}
+    for way, site in sites.items():
+        form = "json" if "tls" in way else "text"
+        start(site, login(kafka, way, "worker"), "--log-level=debug", "--log-format", form)
+    return sites
+
+
 @pytest.mark.parametrize("way", WAYS)
-def test_every_command_works_with_the_least_acls_and_logs_no_secret(kafka, new_site, way):
-    site, form = new_site(), "json" if "tls" in way else "text"
-    worker = start(site, login(kafka, way, "worker"), "--log-level=debug", "--log-format", form)
+def test_every_command_works_with_the_least_acls_and_logs_no_secret(kafka, started, way):
+    site = started[way]
+    [worker] = site.workers
     sender, auditor = login(kafka, way, "sender"), login(kafka, way, "auditor")
     assert command("send", site, sender).exit_code == 0
     for partition in range(2):  # One of each pair is forwarded.
@@ -121,10 +131,9 @@ def test_every_command_works_with_the_least_acls_and_logs_no_secret(kafka, new_s
     shown += (log := worker.output())
     assert PASSWORD not in shown and VOTER not in shown and "Traceback" not in shown
     assert "starts again" not in log
-    if form == "json":
-        assert "stopping after the last checkpoints" in [
-            json.loads(line)["message"] for line in log.splitlines()
-        ]
+    if "tls" in way:
+        messages = [json.loads(line)["message"] for line in log.splitlines()]
+        assert "stopping after the last checkpoints" in messages
 
 
 def wrong_logins(kafka):
@@ -161,11 +170,12 @@ def test_a_wrong_login_is_explained_by_every_command(kafka, new_site):
             assert stop_message(start(site, variables)) == message
 
 
-@pytest.mark.parametrize("acl", ACLS["worker"], ids="".join)
-def test_the_worker_names_an_acl_that_it_lacks(kafka, new_site, acl):
-    site = new_site(without=("worker", acl))
-    message = stop_message(start(site, login(kafka, "scram", "worker")))
-    assert "denied" in message and site.prefix + acl[2].rstrip("*") in message and "security.md" in message
+def test_the_worker_names_any_acl_that_it_lacks(kafka, new_site):
+    sites = {acl: new_site(without=("worker", acl)) for acl in ACLS["worker"]}
+    workers = {acl: start(site, login(kafka, "scram", "worker")) for acl, site in sites.items()}
+    for acl, worker in workers.items():
+        message, resource = stop_message(worker), sites[acl].prefix + acl[2].rstrip("*")
+        assert "denied" in message and resource in message and "security.md" in message
 
 
 @pytest.mark.parametrize(
@@ -183,7 +193,7 @@ def test_a_command_names_an_acl_that_it_lacks(kafka, new_site, name, user, acl):
 def test_a_missing_topic_is_created_only_with_the_acl_for_that(kafka, new_site):
     site, variables = new_site(topics={}), login(kafka, "scram", "worker")
     message = stop_message(start(site, variables))
-    assert f"cannot create {site.topic('votes')}" in message and "operating.md" in message
+    assert f"cannot create {site.prefix}." in message and "operating.md" in message
     kafka.allow("worker", site.prefix, [("CREATE", "TOPIC", ".*")])
     start(site, variables).wait_until_ready()
 

@@ -5,20 +5,14 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from confluent_kafka import Producer
-
 from betarank.stream import verify as stream
 from tests.cli.running import betarank
-from tests.integration.operating import metrics, upvotes
+from tests.integration.operating import HOME, forge, metrics, open_transaction, upvotes
 from tests.integration.site import eventually
 
-HOME = 1  # Of two partitions, that of the threads "t" and "u".
 
-
-def verify(site, *flags):
-    return betarank(
-        "verify", "--brokers", site.brokers, "--prefix", site.prefix, "--database", site.database, *flags
-    )
+def verify(site):
+    return betarank("verify", "--brokers", site.brokers, "--prefix", site.prefix, "--database", site.database)
 
 
 def differences(site):
@@ -27,12 +21,6 @@ def differences(site):
     return [
         line.removeprefix(f"partition {HOME}: ") for line in result.stdout.splitlines() if result.exit_code
     ]
-
-
-def publish(site, key, value):
-    producer = Producer(site.client)
-    producer.produce(site.topic("rankings"), key=key, value=value, partition=HOME)
-    producer.flush()
 
 
 def test_each_difference_is_named(site, monkeypatch):
@@ -57,10 +45,10 @@ def test_each_difference_is_named(site, monkeypatch):
     assert differences(site) == []
 
     ranking = site.rankings()["t", None]
-    publish(site, "t", json.dumps(ranking | {"total": 7}))
-    publish(site, "t\x1fa", None)
-    publish(site, "u", "not JSON")
-    publish(site, "x", json.dumps(ranking | {"thread": "x", "version": 10**9}))
+    forge(site, "rankings", "t", json.dumps(ranking | {"total": 7}))
+    forge(site, "rankings", "t\x1fa", None)
+    forge(site, "rankings", "u", "not JSON")
+    forge(site, "rankings", "x", json.dumps(ranking | {"thread": "x", "version": 10**9}))
     assert [
         line.replace("the rankings topic has ", "").partition(", where")[0] for line in differences(site)
     ] == [
@@ -69,6 +57,10 @@ def test_each_difference_is_named(site, monkeypatch):
         "thread 'u': a record that is no ranking",
         "thread 'x': 'a' (3,0) at position 1",
     ]
+
+    with monkeypatch.context() as patch, open_transaction(site, "rankings"):
+        patch.setattr(stream, "TRANSACTION_SECONDS", 1)
+        assert f"rankings[{HOME}] has a transaction hanging" in verify(site).stderr
 
     assert worker.stop() == 0
     monkeypatch.setattr(stream, "SQL_DELAY_SECONDS", 0.2)
