@@ -15,7 +15,8 @@ from tests.chaos.trial import Trial, assignment
 from tests.integration.site import Site
 
 WORKERS, BROKERS, PARTITIONS, SESSION_SECONDS = 3, 3, 4, 3
-FAULTS = {"kill": 30, "pause": 5, "kill_broker": 3, "restart_database": 3, "leave": 3, "cold_start": 1}
+FAULTS = {"kill": 30, "pause": 5, "leave": 3, "cold_start": 1}
+FAULTS |= {"kill_broker": 3, "pause_broker": 1, "restart_database": 3}
 CLUSTER = {
     "default.replication.factor": 3,
     "min.insync.replicas": 2,
@@ -23,6 +24,8 @@ CLUSTER = {
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 4000,
 }
+# Our own clients keep quiet about a dead broker, and soon try another.
+CLIENTS = {"log_level": 0, "socket.timeout.ms": 5000, "socket.connection.setup.timeout.ms": 3000}
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "10000", "min.cleanable.dirty.ratio": "0.01"}
 
 
@@ -72,11 +75,17 @@ class Chaos:
         zombie.send_signal(signal.SIGCONT)
 
     def kill_broker(self):
-        self._mend()
-        self.trial.wait(self._in_sync)  # Three copies survive one loss at a time.
-        broker = self.rng.choice(self.brokers)
+        broker = self._spare_broker()
         broker.kill()
         self._repairs.append(broker.launch)
+
+    def pause_broker(self):
+        """As when its host dies: connections stay open, and nothing answers."""
+        process = self._spare_broker()._child
+        process.send_signal(signal.SIGSTOP)
+        self.stalls.append(self.trial.wait_for_rankings())
+        print(f"with a broker paused: rankings after {self.stalls[-1]:.1f} s", flush=True)
+        process.send_signal(signal.SIGCONT)
 
     def restart_database(self):
         self._mend()
@@ -100,6 +109,11 @@ class Chaos:
         """A worker that leads a partition."""
         leaders = self.trial.wait(lambda: [w for w in self.trial.running if assignment(w)[0]])
         return leaders[int(self.rng.random() * len(leaders))]
+
+    def _spare_broker(self):
+        self._mend()
+        self.trial.wait(self._in_sync)  # Three copies survive one loss at a time.
+        return self.rng.choice(self.brokers)
 
     def _mend(self):
         while self._repairs:
@@ -125,7 +139,7 @@ def main(seed):
     with servers.kafka_cluster(BROKERS, CLUSTER) as brokers, servers.Postgres() as postgres:
         addresses = ",".join(broker.address for broker in brokers)
         site = Site(addresses, "chaos", folder, f"{postgres.url}/postgres", PARTITIONS)
-        site.client["log_level"] = 0  # Clients would report every dead broker.
+        site.client |= CLIENTS
         site.create_topic("changelog", COMPACTED | {"delete.retention.ms": "30000"})
         site.create_topic("rankings", COMPACTED)
         with Trial(site, SESSION_SECONDS, seed) as trial:

@@ -19,7 +19,7 @@ class Load:
 
     def __init__(self, site, seed, events_a_second):
         self._site, self._rng, self._rate = site, random.Random(seed), events_a_second
-        self._producer = site.producer({"linger.ms": 20, "log_level": 0})
+        self._producer = site.producer({"linger.ms": 20})
         self._names = (f"s{number}" for number in itertools.count())
         self._passing = [next(self._names) for _ in range(PASSING_THREADS)]
         self._erased = [0] * site.partitions

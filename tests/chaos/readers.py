@@ -31,7 +31,7 @@ class TopicReader(Reader):
 
     def run(self, stop):
         config = {"group.id": "unused", "enable.auto.commit": False, "isolation.level": "read_committed"}
-        config |= {"log_level": 0, "reconnect.backoff.max.ms": 500, "auto.offset.reset": "error"}
+        config |= {"auto.offset.reset": "error"}
         topic, partitions = self.site.topic("rankings"), range(self.site.partitions)
         with closing(Consumer(self.site.client | config)) as consumer:
             consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])

@@ -1,7 +1,7 @@
 """The `betarank` command with faults: `python -m tests.chaos.sabotage FAULT... run FLAG...`.
 
-A fault is `without-fence`, `without-mark`, or HARM-MOMENT-STEP, such as `kill-after-commit`. Those strike
-once each, in the order given. `fail-after` is a step that worked but whose reply was lost.
+A fault is `without-fence`, `without-mark`, `deposed-leader`, or HARM-MOMENT-STEP, as in `kill-after-commit`.
+The last kind strike once each, in the order given. `fail-after` is a step that worked but lost its reply.
 """
 
 import signal
@@ -13,6 +13,7 @@ from aiokafka.errors import KafkaConnectionError
 from betarank.cli import main
 from betarank.store import database
 from betarank.stream.producer import Producer
+from betarank.stream.replica import Replica
 
 # Passes of its step that a fault lets by, so that there is something to lose. A lease has only one fence.
 PASSES = {"fence": 0, "produce": 5, "commit": 5, "sql": 3}
@@ -37,8 +38,9 @@ class Plan:
     def surround_kafka(self, step, method):
         async def surrounded(*arguments):
             self.reach("before", step)
-            await method(*arguments)
+            result = await method(*arguments)
             self.reach("after", step)
+            return result
 
         return surrounded
 
@@ -65,11 +67,23 @@ def remove_mark():
     )
 
 
+def depose_leader():
+    """One recovery hears from a broker that has missed all but the first checkpoints."""
+    catch_up = Replica.catch_up
+
+    async def cut_short(self):
+        Replica.catch_up = catch_up
+        await catch_up(self, until=3)
+        self.reader.position = 1
+
+    Replica.catch_up = cut_short
+
+
 def sabotage(faults):
-    removals = {"without-fence": remove_fence, "without-mark": remove_mark}
-    for fault in removals.keys() & faults:
-        removals[fault]()
-    plan = Plan(fault for fault in faults if fault not in removals)
+    changes = {"without-fence": remove_fence, "without-mark": remove_mark, "deposed-leader": depose_leader}
+    for fault in changes.keys() & faults:
+        changes[fault]()
+    plan = Plan(fault for fault in faults if fault not in changes)
     Producer.start = plan.surround_kafka("fence", Producer.start)
     Producer.write = plan.surround_kafka("produce", Producer.write)
     Producer.commit = plan.surround_kafka("commit", Producer.commit)

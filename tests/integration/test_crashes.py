@@ -1,8 +1,8 @@
 """Each vote counts once, whatever strikes at each durable step. tests/chaos has the long form."""
 
 import signal
-import time
 
+import psycopg
 import pytest
 
 from tests.chaos.trial import Trial, assignment
@@ -26,13 +26,20 @@ def strikes(worker):
     return [line.split()[1] for line in worker.output().splitlines() if line.startswith("struck: ")]
 
 
-def supersede(trial, zombie, pauses=1):
-    """Wait for a worker to pause itself, and for another to get well ahead in the topic and in SQL."""
-    trial.wait(lambda: len(strikes(zombie)) == pauses)
-    heir = trial.start()
+def zombie(trial, *faults):
+    """A worker that has paused itself."""
+    worker = trial.start(*faults)
+    trial.wait(lambda: strikes(worker))
+    return worker
+
+
+def supersede(trial):
+    """Let a new worker get well ahead, then end the load, which could cover up what a zombie writes."""
+    trial.start()
     trial.wait_for_rankings()
-    time.sleep(0.5)
-    return heir
+    reads = trial.sql.reads
+    trial.wait(lambda: trial.sql.reads > reads + 5)
+    return trial.end_load()
 
 
 def test_a_crash_before_or_after_each_step_loses_and_repeats_nothing(trial):
@@ -54,46 +61,52 @@ def test_a_worker_outlives_a_failure_or_a_lost_reply_at_each_step(trial):
 
 
 @one_partition
-def test_a_zombie_changes_neither_the_topic_nor_sql(trial):
-    zombie = trial.start("pause-before-commit", "pause-before-sql")
-    heir = supersede(trial, zombie)
-    zombie.send_signal(signal.SIGCONT)
-    trial.wait(lambda: "starts again" in zombie.output() or assignment(zombie) == [set(), {"0"}])
-    trial.stop(heir)
-    supersede(trial, zombie, pauses=2)
-    truth = trial.end_load()
-    zombie.send_signal(signal.SIGCONT)
+def test_zombies_change_neither_the_topic_nor_sql(trial):
+    zombies = [zombie(trial, "pause-before-produce"), zombie(trial, "pause-before-sql")]
+    supersede(trial)
+    for worker in zombies:
+        worker.send_signal(signal.SIGCONT)
+    trial.wait(lambda: all("assigned" in worker.output().split("struck")[1] for worker in zombies))
     trial.check()
-    assert truth.records
 
 
 @one_partition
 @pytest.mark.parametrize(
     ("faults", "objection"),
     [
-        (("without-fence", "pause-before-commit"), "the version of"),
+        (("without-fence", "pause-before-produce"), "the version of"),
         (("without-mark", "pause-before-sql"), "SQL showed"),
     ],
     ids=["fence", "mark"],
 )
 def test_the_checker_objects_to_a_zombie_once_a_guard_is_removed(trial, faults, objection):
-    zombie = trial.start(*faults)
-    supersede(trial, zombie)
-    truth = trial.end_load()
+    worker, truth = zombie(trial, *faults), supersede(trial)
     assert not trial.objections(truth)
-    trial.running.remove(zombie)
-    zombie.send_signal(signal.SIGCONT)
+    trial.running.remove(worker)
+    worker.send_signal(signal.SIGCONT)
     trial.wait(lambda: any(found.startswith(objection) for found in trial.objections(truth)))
 
 
 def test_votes_stay_exact_as_standbys_take_over_and_through_a_start_from_nothing(trial):
-    workers = [trial.start(), trial.start()]
+    trial.start()
     for _ in range(2):
-        trial.wait(lambda: all(all(assignment(worker)) for worker in workers))
+        trial.start()
+        trial.wait(lambda: all(all(assignment(worker)) for worker in trial.running))
         trial.wait_for_rankings()
-        trial.kill(workers.pop(0))
-        trial.wait(lambda: assignment(workers[0])[0] == {"0", "1"})
+        trial.kill(trial.running[0])
         trial.wait_for_rankings()
-        workers.append(trial.start())
-    trial.kill(workers[0])
+    trial.kill(trial.running[0])
+    misled = trial.start("deposed-leader")
+    trial.wait(lambda: "goes on after offset" in misled.output())
     trial.check()
+
+
+@pytest.mark.parametrize("trial", [8], indirect=True)
+def test_rankings_flow_while_every_partition_waits_for_a_lock_in_sql(trial):
+    worker = trial.start()
+    trial.wait_for_rankings()
+    with psycopg.connect(trial.site.database) as connection:
+        connection.execute("lock betarank_marks")
+        for _ in range(5):
+            trial.wait_for_rankings()
+    assert "SQL fails" not in worker.output()  # So no wait had to time out first.

@@ -20,7 +20,7 @@ from betarank.stream.intake import Intake
 from betarank.stream.position import POSITION, Position, resume
 from betarank.stream.producer import Producer
 from betarank.stream.reader import Reader
-from betarank.stream.replica import Replica
+from betarank.stream.replica import Replica, Stale
 from betarank.stream.status import PartitionStatus, Status
 from betarank.stream.topics import NEW_PREFIX, Topics, partitions_changed
 from betarank.threads.threads import Changes, Threads
@@ -81,7 +81,7 @@ class Lease:
                 self._worker.database, self._settings.prefix, self._partition, threads, self._committed,
                 self._status, self._doubt,
             )  # fmt: skip
-            await self._checkpoint(Intake(self._topics, self._partition, threads))
+            await self._checkpoint(Intake(self._topics, self._partition, threads), replica.reader.position)
             self._status.role = "active"
             log.info("partition %d is active at checkpoint %d", self._partition, threads.head.checkpoint)
             async with asyncio.TaskGroup() as tasks:
@@ -138,7 +138,8 @@ class Lease:
                 return
             await asyncio.wait(backlog, timeout=left, return_when=asyncio.FIRST_COMPLETED)
 
-    async def _checkpoint(self, intake: Intake) -> None:
+    async def _checkpoint(self, intake: Intake, read_to: int | None = None) -> None:
+        """A lease's first must land where its reading ended: a deposed leader tells too early an end."""
         topics, partition, start = self._topics, self._partition, time.monotonic()
         if tidy := start - self._tidied_at >= TIDY_SECONDS:
             self._tidied_at = start
@@ -149,7 +150,11 @@ class Lease:
         intake.writes[topics.changelog.name, partition] += [(key, value, []) for key, value in changelog]
         intake.writes[topics.rankings.name, partition] += changes.rankings
         shown = {(topics.votes.name, partition): position.offsets["votes"]} if self._show_offsets() else {}
-        await self._producer.commit(intake.writes, self._settings.prefix, shown)
+        await self._producer.begin()
+        landed = await self._producer.write(intake.writes)
+        if read_to is not None and landed[topics.changelog.name, partition] > read_to:
+            raise Stale(f"{topics.changelog.name}[{partition}] goes on after offset {read_to}")
+        await self._producer.commit(self._settings.prefix, shown)
         self._saved = position.offsets
         if shown:
             self._shown, self._shown_at = position.offsets["votes"], start

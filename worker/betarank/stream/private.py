@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import RequestTimedOutError
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
@@ -41,6 +42,8 @@ def _reenqueue(self: Any, batch: Any) -> None:
 MessageAccumulator.reenqueue = _reenqueue
 # Kafka's sequence numbers wrap to 0, and aiokafka's to a negative number.
 TransactionManager.increment_sequence_number = _increment_sequence
+# After a timeout, ask who leads now, and don't wait on the same dead broker again.
+RequestTimedOutError.invalid_metadata = True
 # A broker that creates a topic on request gives it the wrong cleanup policy.
 MetadataRequest.__init__.__defaults__ = (None, False)
 # Seconds to wait while the last transaction's markers are written, which takes less than aiokafka's 0.02.

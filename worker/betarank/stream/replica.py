@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Stale(Exception):
-    """The copy may have missed a null that Kafka has since dropped: read the changelog from its start."""
+    """The copy may lack records, such as a null that Kafka has since dropped: read the changelog anew."""
 
 
 class Replica:
