@@ -7,6 +7,7 @@ The last kind strike once each, in the order given. `fail-after` is a step that 
 import signal
 import sys
 import uuid
+from collections import Counter
 
 from aiokafka.errors import KafkaConnectionError
 
@@ -15,21 +16,21 @@ from betarank.store import database
 from betarank.stream.producer import Producer
 from betarank.stream.replica import Replica
 
-# Passes of its step that a fault lets by, so that there is something to lose. A lease has only one fence.
+# Passes of a step before any fault strikes it, so that there is something to lose. A lease has one fence.
 PASSES = {"fence": 0, "produce": 5, "commit": 5, "sql": 3}
 
 
 class Plan:
     def __init__(self, faults):
-        self._faults, self._passes = [fault.split("-") for fault in faults], 0
+        self._faults, self._passes = [fault.split("-") for fault in faults], Counter()
 
     def reach(self, moment, step):
         if not self._faults or self._faults[0][1:] != [moment, step]:
             return
-        self._passes += 1
-        if self._passes <= PASSES[step]:
+        self._passes[step] += 1
+        if self._passes[step] <= PASSES[step]:
             return
-        harm, self._passes = self._faults.pop(0)[0], 0
+        harm = self._faults.pop(0)[0]
         print(f"struck: {harm}-{moment}-{step}", flush=True)
         if harm == "fail":
             raise (database.Unavailable if step == "sql" else KafkaConnectionError)("sabotage")

@@ -34,11 +34,12 @@ def zombie(trial, *faults):
 
 
 def supersede(trial):
-    """Let a new worker get well ahead, then end the load, which could cover up what a zombie writes."""
-    trial.start()
+    """Let a new worker get well ahead. Then end it and the load, which could hide what a zombie writes."""
+    heir = trial.start()
     trial.wait_for_rankings()
     reads = trial.sql.reads
     trial.wait(lambda: trial.sql.reads > reads + 5)
+    trial.kill(heir)
     return trial.end_load()
 
 
@@ -75,7 +76,7 @@ def test_zombies_change_neither_the_topic_nor_sql(trial):
     ("faults", "objection"),
     [
         (("without-fence", "pause-before-produce"), "the version of"),
-        (("without-mark", "pause-before-sql"), "SQL showed"),
+        (("without-mark", "pause-before-sql", "pause-after-sql"), "SQL showed"),
     ],
     ids=["fence", "mark"],
 )
