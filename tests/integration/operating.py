@@ -62,10 +62,8 @@ def metrics(worker):
     return sums
 
 
-@contextmanager
-def side_by_side(request, brokers, postgres):
-    """Start the module's selected cases, each on a site of its own. Gives each case's future."""
-    folders = request.getfixturevalue("tmp_path_factory")
+def side_by_side(request, brokers, postgres, tmp_path_factory):
+    """A fixture that starts the module's selected cases, each on its own site, and gives their futures."""
 
     def run(case, folder):
         with (
@@ -82,4 +80,4 @@ def side_by_side(request, brokers, postgres):
     tests = [test for test in request.session.items if getattr(test, "module", None) is request.module]
     cases = [test.callspec.params["case"] for test in tests if "case" in test.fixturenames]
     with ThreadPoolExecutor(CASES_AT_ONCE) as pool:
-        yield {case: pool.submit(run, case, folders.mktemp("site")) for case in cases}
+        yield {case: pool.submit(run, case, tmp_path_factory.mktemp("site")) for case in cases}

@@ -270,10 +270,7 @@ def more_replicas_than_brokers(site):
     assert copies == [[min(3, len(cluster.brokers))] * 2] * 5
 
 
-@pytest.fixture(scope="module")
-def outcomes(request, brokers, postgres):
-    with side_by_side(request, brokers, postgres) as futures:
-        yield futures
+outcomes = pytest.fixture(side_by_side, scope="module", name="outcomes")
 
 
 @pytest.mark.parametrize(

@@ -137,10 +137,7 @@ def a_sigterm_during_the_start(site):
     assert worker.stop() == 0 and "serving" not in worker.output()
 
 
-@pytest.fixture(scope="module")
-def outcomes(request, brokers, postgres):
-    with side_by_side(request, brokers, postgres) as futures:
-        yield futures
+outcomes = pytest.fixture(side_by_side, scope="module", name="outcomes")
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,14 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from betarank.store.database import Mark
 from betarank.stream import verify as stream
+from betarank.stream.differences import Content, InSql, InTopic
+from betarank.stream.differences import differences as differences_from
 from tests.cli.running import betarank
 from tests.integration.operating import HOME, forge, metrics, open_transaction, upvotes
 from tests.integration.site import eventually
+from tests.threads.driver import Driver
 
 
 def verify(site):
@@ -59,7 +63,7 @@ def test_each_difference_is_named(site, monkeypatch):
     ]
 
     with monkeypatch.context() as patch, open_transaction(site, "rankings"):
-        patch.setattr(stream, "TRANSACTION_SECONDS", 1)
+        patch.setattr(stream, "TRANSACTION_SECONDS", 2)
         assert f"rankings[{HOME}] has a transaction hanging" in verify(site).stderr
 
     assert worker.stop() == 0
@@ -113,3 +117,12 @@ def test_nothing_differs_while_events_flow(site):
             done.set()
         flowing.result()
     assert differences(site) == []
+
+
+def test_what_has_moved_on_since_a_compacted_checkpoint_is_no_difference():
+    threads = Driver(upvotes(2)).threads
+    threads.take_changes()
+    old, now = {("t", ""): Content(1, [("a", 1, 0)])}, threads.head.checkpoint
+    in_sql = InSql(Mark(threads.head.identity, now - 1), old)
+    assert differences_from(threads, InTopic(old, overtaken=set(old)), in_sql, needed=now - 1) == []
+    assert len(differences_from(threads, InTopic(old), in_sql, needed=now)) == 3
