@@ -174,6 +174,12 @@ def a_database_of_other_topics(site):
     site.query("update betarank_marks set checkpoint = checkpoint + 1000000")
     for message in (stop_message(worker), refusal(site)):
         says(message, "the database is at checkpoint 1000", "empty database")
+    [last] = [
+        json.loads(r.value()) for r in site.records("changelog") if r.key() == b"head" and not r.partition()
+    ][-1:]
+    site.query(f"update betarank_marks set checkpoint = {last['checkpoint'] + 1} where partition = 0")
+    for _ in range(2):  # Starting again must not overtake the mark.
+        says(refusal(site), "the database is at checkpoint")
     site.query("update betarank_marks set identity = 'other'")
     says(refusal(site), "of other topics", "empty database")
 

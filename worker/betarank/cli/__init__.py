@@ -73,7 +73,10 @@ def _is_ctrl_c(error: BaseException | None) -> bool:
 
 
 def _stop(error: Exception, status: int) -> NoReturn:
-    click.echo(f"Error: {printable(str(error))}", err=True)
+    from betarank.cli.logs import log_if_json
+
+    if not log_if_json(error):
+        click.echo(f"Error: {printable(str(error))}", err=True)
     sys.exit(status)
 
 

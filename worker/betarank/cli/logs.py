@@ -28,6 +28,13 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(entry)
 
 
+def log_if_json(error: Exception) -> bool:
+    """Where the log is JSON, a command's last words must be too."""
+    if is_json := any(isinstance(each.formatter, _JsonFormatter) for each in logging.getLogger().handlers):
+        logging.getLogger("betarank").error("%s", error)
+    return is_json
+
+
 def start_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
     text = _TextFormatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")

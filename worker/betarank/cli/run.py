@@ -1,6 +1,8 @@
 """`betarank run`."""
 
 import gc
+import os
+import signal
 
 import click
 
@@ -12,6 +14,8 @@ from betarank.settings import SETTINGS, Settings
 @with_settings(*SETTINGS)
 def run(settings: Settings) -> None:
     """Run the worker until SIGTERM or Ctrl-C. It creates the topics and tables that are missing."""
+    for number in (signal.SIGTERM, signal.SIGINT):  # Until it joins its group, there is nothing to finish.
+        signal.signal(number, lambda *_: os._exit(0))
     gc.disable()  # Importing makes no garbage. The worker turns it on again.
     from betarank.store.database import Database
     from betarank.stream.status import Status

@@ -60,6 +60,14 @@ class Copier:
         self._stopping = True
         self._changed.set()
 
+    async def check_mark(self) -> None:
+        """Look at the mark, if SQL answers soon. Later, our own checkpoints could hide that it was ahead."""
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(RETRY_SECONDS):
+                found = await _in_sql_thread(self._database.mark, self._partition)
+            if found:
+                self._may_follow(found, Mark(self._threads.head.identity, self._threads.head.checkpoint))
+
     async def run(self) -> None:
         while True:
             last, start = self._stopping, time.monotonic()

@@ -52,6 +52,10 @@ class Intake:
     forwards: int = 0
     rejects: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def pending_bytes(self) -> int:
+        return self.write_bytes + self.threads.pending_bytes
+
     def take_votes(self, records: Records) -> None:
         for chunk in _chunks(records):
             batch, rejects = decode(chunk.value)

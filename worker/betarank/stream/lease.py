@@ -12,17 +12,16 @@ from dataclasses import dataclass
 import msgspec
 
 from betarank.errors import Failure
-from betarank.order.methods import Method
 from betarank.store.database import Database
 from betarank.stream.cluster import Cluster
 from betarank.stream.copier import Copier
 from betarank.stream.intake import Intake
-from betarank.stream.position import POSITION, Position, resume
-from betarank.stream.producer import Producer
+from betarank.stream.producer import Producer, Writes
 from betarank.stream.reader import Reader
+from betarank.stream.recovery import POSITION, Position, recover
 from betarank.stream.replica import Replica, Stale
 from betarank.stream.status import PartitionStatus, Status
-from betarank.stream.topics import NEW_PREFIX, Topics, partitions_changed
+from betarank.stream.topics import Topics
 from betarank.threads.threads import Changes, Threads
 
 log = logging.getLogger(__name__)
@@ -59,6 +58,7 @@ class Lease:
         }
         self._committed, self._wake = asyncio.Lock(), asyncio.Event()
         self._stopping, self._sql_ahead = False, 0
+        self._read_to: int | None = None
         self._saved: dict[str, int] = {}
         self._shown, self._shown_at, self._tidied_at = -1, time.monotonic(), 0.0
         self.threads: Threads | None = None
@@ -76,12 +76,15 @@ class Lease:
             await self._producer.start()  # 1. From here on, no earlier owner can commit.
             await replica.catch_up()  # 2. So this is all that was ever committed.
             replica.reader.close()
-            threads = self.threads = await self._open(replica)
+            self._read_to = replica.reader.position
+            threads = self.threads = await recover(replica, self._topics, self._readers)
             copier = Copier(
                 self._worker.database, self._settings.prefix, self._partition, threads, self._committed,
                 self._status, self._doubt,
             )  # fmt: skip
-            await self._checkpoint(Intake(self._topics, self._partition, threads), replica.reader.position)
+            await copier.check_mark()
+            await self._refuse_sql_ahead(threads)
+            await self._checkpoint(Intake(self._topics, self._partition, threads))
             self._status.role = "active"
             log.info("partition %d is active at checkpoint %d", self._partition, threads.head.checkpoint)
             async with asyncio.TaskGroup() as tasks:
@@ -93,16 +96,11 @@ class Lease:
         while not self._stopping:
             await self._wait_for_work(threads)
             await self._committed.acquire()  # An error leaves it held: SQL must never see that state.
-            start, sql_ahead = time.monotonic(), self._sql_ahead > threads.head.checkpoint
-            intake = Intake(self._topics, self._partition, threads)
+            await self._refuse_sql_ahead(threads)
+            start, intake = time.monotonic(), Intake(self._topics, self._partition, threads)
             await self._take_in(intake, start)  # 3. In memory only.
-            if self._offsets() != self._saved or threads.untidy or sql_ahead or self._show_offsets():
+            if self._offsets() != self._saved or threads.untidy or self._show_offsets():
                 await self._checkpoint(intake)  # 4. Before this, nothing has happened; after it, all has.
-            if sql_ahead:  # And yet we could commit, so it was no later owner who put it there.
-                raise Failure(
-                    f"the database is at checkpoint {self._sql_ahead} of partition {self._partition}, "
-                    "which the changelog has lost. Give the worker an empty database to go on from Kafka"
-                )
             self._status.unpublished_since = None
             self._committed.release()
             copier.notify(start)  # 5. Lost in a crash: the next owner rewrites what is newer than the mark.
@@ -130,16 +128,11 @@ class Lease:
             self._status.lag = sum(reader.lag for reader in self._readers.values())
             backlog = [reader.fetching() for reader in self._readers.values() if reader.behind]
             left = start + CHECKPOINT_SECONDS_MAX - time.monotonic()
-            if (
-                not backlog
-                or left <= 0
-                or intake.write_bytes + intake.threads.pending_bytes > CHECKPOINT_BYTES_MAX
-            ):
+            if not backlog or left <= 0 or intake.pending_bytes > CHECKPOINT_BYTES_MAX:
                 return
             await asyncio.wait(backlog, timeout=left, return_when=asyncio.FIRST_COMPLETED)
 
-    async def _checkpoint(self, intake: Intake, read_to: int | None = None) -> None:
-        """A lease's first must land where its reading ended: a deposed leader tells too early an end."""
+    async def _checkpoint(self, intake: Intake) -> None:
         topics, partition, start = self._topics, self._partition, time.monotonic()
         if tidy := start - self._tidied_at >= TIDY_SECONDS:
             self._tidied_at = start
@@ -150,48 +143,29 @@ class Lease:
         intake.writes[topics.changelog.name, partition] += [(key, value, []) for key, value in changelog]
         intake.writes[topics.rankings.name, partition] += changes.rankings
         shown = {(topics.votes.name, partition): position.offsets["votes"]} if self._show_offsets() else {}
-        await self._producer.begin()
-        landed = await self._producer.write(intake.writes)
-        if read_to is not None and landed[topics.changelog.name, partition] > read_to:
-            raise Stale(f"{topics.changelog.name}[{partition}] goes on after offset {read_to}")
-        await self._producer.commit(self._settings.prefix, shown)
+        await self._commit(intake.writes, shown)
         self._saved = position.offsets
         if shown:
             self._shown, self._shown_at = position.offsets["votes"], start
         self._count(intake, time.monotonic() - start)
 
-    async def _open(self, replica: Replica) -> Threads:
-        settings, topics = self._settings, self._topics
-        saved = replica.stored.get(POSITION)
-        method = Method(settings.method, settings.prior)
-        threads = await asyncio.to_thread(
-            Threads, replica.stored, method, settings.top, rerank=settings.rerank
-        )
-        if saved:
-            position = msgspec.json.decode(saved, type=Position)
-        else:
-            position = Position(topics.partitions, {}, {})
-            await self._refuse_lost_changelog()
-        if position.partitions != topics.partitions:
-            raise partitions_changed(topics.votes.name, topics.partitions, position.partitions)
-        if position.ids.get("rankings", topics.rankings.id) != topics.rankings.id:
-            threads.head.republish_from = 0
-        for role, reader in self._readers.items():
-            topic_id = position.ids.get(role, reader.topic.id)
-            await resume(reader, position.offsets.get(role, 0), topic_id, settings.accept_gap)
-        return threads
+    async def _commit(self, writes: Writes, offsets: dict[tuple[str, int], int]) -> None:
+        """A lease's first must land where its reading ended: a deposed leader tells too early an end."""
+        changelog, read_to = self._topics.changelog.name, self._read_to
+        await self._producer.begin()
+        landed = await self._producer.write(writes)
+        if read_to is not None and landed[changelog, self._partition] > read_to:
+            raise Stale(f"{changelog}[{self._partition}] goes on after offset {read_to}")
+        await self._producer.commit(self._settings.prefix, offsets)
+        self._read_to = None
 
-    async def _refuse_lost_changelog(self) -> None:
-        """A first checkpoint holds no ranking, so rankings with no state mean that the state is gone."""
-        rankings = Reader(self._worker.cluster, self._topics.rankings, self._partition)
-        try:
-            _, end = await rankings.bounds()
-        finally:
-            rankings.close()
-        if end:
+    async def _refuse_sql_ahead(self, threads: Threads) -> None:
+        """SQL is usually ahead because a later owner has written to it. Then this commit fails."""
+        if self._sql_ahead > threads.head.checkpoint:
+            await self._commit({(self._topics.changelog.name, self._partition): [(b"probe", None, [])]}, {})
             raise Failure(
-                f"{self._topics.changelog.name} is empty although {rankings.name} is not, so the stored "
-                f"tallies were deleted: {NEW_PREFIX}"
+                f"the database is at checkpoint {self._sql_ahead} of partition {self._partition}, "
+                "which the changelog has lost. Give the worker an empty database to go on from Kafka"
             )
 
     def _offsets(self) -> dict[str, int]:
@@ -202,7 +176,6 @@ class Lease:
         return due and self._readers["votes"].position != self._shown
 
     def _doubt(self, checkpoint: int) -> None:
-        """SQL is ahead of us. Most likely we are fenced, which the next commit will tell."""
         self._sql_ahead = checkpoint
         self._wake.set()
 

@@ -3,10 +3,8 @@
 import asyncio
 import gc
 import logging
-import os
 import signal
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -16,21 +14,21 @@ from aiokafka.errors import UnknownTopicOrPartitionError
 from betarank.errors import Failure
 from betarank.settings import Settings
 from betarank.store.database import Database, Unavailable
-from betarank.stream.app import HEARTBEATS_A_SESSION, App
-from betarank.stream.cluster import GREETING_SECONDS, PASSING, Cluster, denial_is_failure
+from betarank.stream.app import App
+from betarank.stream.assignment import Assignment
+from betarank.stream.cluster import PASSING, Cluster, denial_is_failure
 from betarank.stream.lease import Worker
-from betarank.stream.partition import Partition, first_error
+from betarank.stream.partition import first_error
 from betarank.stream.status import Status
 from betarank.stream.topics import Topics, check_topics, deleted, ensure_topics
 from betarank.stream.warm_up import warm_up
-from betarank.threads.threads import Threads
 
 log = logging.getLogger(__name__)
 
 # Seconds between checks that nobody has changed the topics.
 TOPIC_CHECK_SECONDS = 5
-# Seconds for the last checkpoints and SQL writes, and then to leave the group. Nothing is lost past them.
-DRAIN_SECONDS, LEAVE_SECONDS = 15, 3
+# Seconds to leave the group. Past them, the group waits out our session.
+LEAVE_SECONDS = 3
 
 
 def run(settings: Settings, database: Database, status: Status, routes: Sequence[RouteDef]) -> None:
@@ -41,67 +39,11 @@ def run(settings: Settings, database: Database, status: Status, routes: Sequence
         raise first_error(errors) from None
 
 
-class Assignment:
-    """The partitions that this worker holds."""
-
-    def __init__(self, worker: Worker, tasks: asyncio.TaskGroup) -> None:
-        self._worker, self._tasks, self._draining = worker, tasks, False
-        self._partitions: dict[int, Partition] = {}
-
-    def assign(self, active: set[int], held: set[int]) -> None:
-        if self._draining:
-            return
-        log.info("assigned partitions %s, and %s as a standby", sorted(active), sorted(held - active))
-        for number in held - self._partitions.keys():
-            heartbeat = self._worker.cluster.settings.session_timeout / HEARTBEATS_A_SESSION
-            self._partitions[number] = Partition(self._worker, number, heartbeat)
-            self._worker.status.partitions[number] = self._partitions[number].status
-            self._tasks.create_task(self._hold(number))
-        for number, partition in self._partitions.items():
-            partition.assign(active=number in active, held=number in held)
-        self._worker.status.assigned = True
-
-    def unsettle(self) -> None:
-        for partition in self._partitions.values():
-            partition.unsettle()
-
-    def threads(self) -> Iterator[Threads]:
-        leases = (partition.lease for partition in self._partitions.values())
-        return (lease.threads for lease in leases if lease and lease.threads)
-
-    async def drain(self) -> None:
-        self._draining, self._worker.status.assigned = True, False
-        for partition in self._partitions.values():
-            partition.assign(active=False, held=False)
-        deadline = time.monotonic() + DRAIN_SECONDS
-        try:
-            await self._worker.cluster.describe([], GREETING_SECONDS)
-        except PASSING:
-            return  # With Kafka down, no checkpoint can end.
-        while self._partitions and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
-
-    async def beat(self) -> NoReturn:
-        """Show that the loop turns, and that no checkpoint is stuck."""
-        status = self._worker.status
-        while True:
-            busy = (partition.unpublished_since for partition in status.partitions.values())
-            status.beat = min(filter(None, busy), default=time.monotonic())
-            await asyncio.sleep(1)
-
-    async def _hold(self, number: int) -> None:
-        try:
-            await self._partitions[number].run()
-        finally:
-            del self._partitions[number], self._worker.status.partitions[number]
-
-
 class _Stopped(Exception):
     """Ends the tasks that would run for ever."""
 
 
 async def _run(settings: Settings, database: Database, status: Status, routes: Sequence[RouteDef]) -> None:
-    _on_stop_signal(lambda: os._exit(0))  # There is nothing to finish yet, and compiling can't be cancelled.
     database.claim()
     cluster = Cluster(settings)
     await cluster.greet()
@@ -110,7 +52,8 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.enable()
     app, stop = None, asyncio.Event()
-    _on_stop_signal(stop.set)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
         async with asyncio.TaskGroup() as tasks:
             assignment = Assignment(Worker(cluster, topics, database, status, nulls_kept), tasks)
@@ -130,11 +73,6 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), LEAVE_SECONDS)
         database.close()
-
-
-def _on_stop_signal(action: Callable[[], None]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, action)
 
 
 async def _prepare(cluster: Cluster, database: Database) -> tuple[Topics, float]:
