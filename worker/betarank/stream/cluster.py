@@ -32,10 +32,9 @@ _DENIED = (
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """A failed write is raised once, but aiokafka leaves futures and connections that asyncio would log."""
-    error, message = record.exc_info[1] if record.exc_info else None, record.getMessage()
-    left_over = isinstance(error, PASSING) and "was never retrieved" in message
-    return not (left_over or message.startswith("Unclosed AIOKafkaConnection"))
+    """A failed write is raised once, but aiokafka leaves it in many futures, which asyncio would each log."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, PASSING) and "was never retrieved" in record.getMessage())
 
 
 _complained: dict[tuple[str, int], float] = {}

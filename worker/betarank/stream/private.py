@@ -7,7 +7,8 @@ from io import BytesIO
 from itertools import chain
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition, client
+from aiokafka.conn import create_conn
 from aiokafka.errors import RequestTimedOutError
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import MessageAccumulator
@@ -38,6 +39,15 @@ def _reenqueue(self: Any, batch: Any) -> None:
     batch.reset_drain()
 
 
+async def _create_conn(*address: Any, **options: Any) -> Any:
+    connection, task = await create_conn(*address, **options), asyncio.current_task()
+    if task and "on_close" not in options:
+        task.add_done_callback(lambda task: task.cancelled() and connection.close())
+    return connection
+
+
+# A client that is cancelled while it bootstraps leaves its first connection open.
+client.create_conn = _create_conn
 # aiokafka also drops the batch from a set, and logs a KeyError if the batch then fails before its retry.
 MessageAccumulator.reenqueue = _reenqueue
 # Kafka's sequence numbers wrap to 0, and aiokafka's to a negative number.
