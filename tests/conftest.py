@@ -14,6 +14,8 @@ from hypothesis import HealthCheck, settings
 
 from tests import servers
 
+pytest.register_assert_rewrite("tests.integration.site", "tests.threads.driver")
+
 # No deadline and no check on speed: a kernel's first call compiles it.
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.integration.site")
-
-from tests.integration.site import Site  # noqa: E402
+from tests.integration.site import Site
 
 
 @pytest.fixture

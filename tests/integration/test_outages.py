@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from betarank.stream.worker import DRAIN_SECONDS
+from betarank.stream.assignment import DRAIN_SECONDS
 from tests import servers
 from tests.integration.operating import HOME, counted, metrics, open_transaction, side_by_side, upvotes
 from tests.integration.site import Site, eventually

@@ -51,7 +51,7 @@ class Groups:
 
     def update(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Moved:
         """Give distinct rows their group (-1 for none), tally and pin. `ids` is indexed by row number."""
-        self._forest = self._forest.with_room(group.max(initial=0) + 1, rows.max(initial=0) + 1, 0)
+        self._forest = self._forest.with_room(int(group.max(initial=0)) + 1, int(rows.max(initial=0)) + 1, 0)
         alters, touched = np.empty(len(rows), bool), np.empty(2 * len(rows), np.int64)
         touched = touched[: _survey(self._forest, rows, group, up, down, pinned, alters, touched)]
         old_size = self.sizes(touched)
