@@ -78,7 +78,7 @@ class Reader:
 
     def close(self) -> None:
         """The next request connects again."""
-        if self._fetching and not self._fetching.cancel():
+        if self._fetching and not self._fetching.cancel() and not self._fetching.cancelled():
             self._fetching.exception()  # Nobody is left to care, so asyncio needn't log it.
         if self._connection:
             self._connection.close()
