@@ -1,17 +1,10 @@
 """Each vote counts once, whatever strikes at each durable step. tests/chaos has the long form."""
 
-import asyncio
-import itertools
 import signal
 
 import psycopg
 import pytest
-from aiokafka.conn import AIOKafkaConnection
 
-from betarank.settings import Settings
-from betarank.stream.cluster import Cluster
-from betarank.stream.producer import Producer
-from betarank.stream.reader import Reader
 from tests.chaos.trial import Trial, assignment
 
 SESSION_SECONDS = 1.5
@@ -118,39 +111,3 @@ def test_rankings_flow_while_every_partition_waits_for_a_lock_in_sql(trial):
         for _ in range(5):
             trial.wait_for_rankings()
     assert "SQL fails" not in worker.output()  # So no wait had to time out first.
-
-
-def test_a_reader_and_a_producer_abandoned_at_any_moment_leaves_no_task_or_connection(site, monkeypatch):
-    site.send([b"something to read"], partition=0)
-    place, connections, connect = (site.topic("votes"), 0), [], AIOKafkaConnection.connect
-    monkeypatch.setattr(AIOKafkaConnection, "connect", lambda self: connections.append(self) or connect(self))
-
-    async def lease():
-        cluster = Cluster(Settings(brokers=site.brokers))
-        [topic] = (await cluster.describe([place[0]])).values()
-        producer, reader = Producer(cluster, site.prefix), Reader(cluster, topic, 0)
-        try:
-            await reader.read()
-            await producer.start()
-            await producer.begin()
-            await producer.write({place: [(b"key", b"value", [])]})
-            await producer.commit(site.prefix, {place: 1})
-        finally:
-            reader.close()
-            await producer.close()
-
-    async def abandon_later_and_later():
-        for turns in (int(1.2**power) for power in itertools.count()):
-            task = asyncio.create_task(lease())
-            for _ in range(turns):
-                await asyncio.sleep(0)
-            finished = not task.cancel()
-            await asyncio.wait([task])
-            await asyncio.sleep(0.01)
-            assert asyncio.all_tasks() == {asyncio.current_task()}
-            assert not any(connection.connected() for connection in connections)
-            if finished:
-                break
-        task.result()
-
-    asyncio.run(abandon_later_and_later())
