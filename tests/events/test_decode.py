@@ -17,7 +17,7 @@ from betarank.events.decode import decode
 from betarank.events.encode import encode
 from betarank.events.partition import partitions_of
 from betarank.events.schemas import schemas
-from tests.events.bad_records import BAD_RECORDS, GOOD
+from tests.events.bad_records import BAD_RECORDS, GOOD, with_field
 from tests.reference_threads import random_events
 from tests.threads.driver import Driver
 
@@ -98,6 +98,12 @@ def test_an_integer_id_is_its_decimal_string_and_unknown_fields_are_ignored():
 @pytest.mark.parametrize(("value", "reason"), BAD_RECORDS, ids=range(len(BAD_RECORDS)))
 def test_a_bad_record_gets_its_reason_and_spares_its_neighbours(value, reason):
     assert outcomes([GOOD, value or b"", GOOD]) == [json.loads(GOOD), reason, json.loads(GOOD)]
+
+
+def test_nesting_is_limited_at_200_levels_and_brackets_in_strings_do_not_count():
+    nested = [with_field(b'"x":' + b"[" * depth + b"]" * depth) for depth in (199, 200)]
+    quoted = with_field(b'"x":' + json.dumps(["\\", '"' + "[{" * 300]).encode())
+    assert outcomes([*nested, quoted]) == [json.loads(GOOD), "bad-json", json.loads(GOOD)]
 
 
 def test_half_an_object_in_each_of_two_values_does_not_make_up_for_two_in_one():

@@ -8,11 +8,12 @@ import msgspec
 import numpy as np
 from msgspec.json import Decoder
 
-from betarank.columns.arrays import Ints
+from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.events.check import check
-from betarank.events.limits import EVENT_BYTES_MAX
+from betarank.events.limits import EVENT_BYTES_MAX, NESTING_MAX
+from betarank.events.nesting import nest_too_deeply
 from betarank.events.rejects import Reason, Reject
 from betarank.events.types import EVENTS, Blank
 
@@ -28,7 +29,7 @@ _TYPE = Decoder(_Typed)
 _DECODERS: dict[str | None, Decoder[Any]] = {event.kind.name.lower(): Decoder(event) for event in EVENTS}
 _DECODERS[None] = _DECODERS["vote"]
 _WORDS = {None: Word.ABSENT} | {word.name.lower(): word for word in Word}
-_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
+_FAULTS = (msgspec.DecodeError, UnicodeError)
 
 
 def decode(values: Texts) -> tuple[Batch, list[Reject]]:
@@ -39,10 +40,13 @@ def decode(values: Texts) -> tuple[Batch, list[Reject]]:
     (['7', ''], 'Object missing required field `comment`')
     """
     rejects: list[Reject] = []
-    if votes := _decode_all(values, _DECODERS[None]):
+    too_deep = nest_too_deeply(values)
+    if too_deep.any():
+        batch = _mixed_batch(_decode_each(values, too_deep, rejects))
+    elif votes := _decode_all(values, _DECODERS[None]):
         batch = Batch.blank(len(votes))._replace(**_vote_columns(votes))
     else:
-        batch = _mixed_batch(_decode_by_type(values) or _decode_each(values, rejects))
+        batch = _mixed_batch(_decode_by_type(values) or _decode_each(values, too_deep, rejects))
     return batch, sorted(rejects + check(batch))
 
 
@@ -76,17 +80,19 @@ def _decode_by_type(values: Texts) -> list[Blank]:
     return list(events.tolist())
 
 
-def _decode_each(values: Texts, rejects: list[Reject]) -> list[Blank]:
+def _decode_each(values: Texts, too_deep: Flags, rejects: list[Reject]) -> list[Blank]:
     joined, sizes = values.joined(), np.maximum(values.size, 0)
     spans = enumerate(zip(sizes.tolist(), (np.cumsum(sizes + 1) - 1).tolist(), strict=True))
-    return [_event(joined[end - size : end], row, rejects) for row, (size, end) in spans]
+    return [_event(joined[end - size : end], too_deep[row], row, rejects) for row, (size, end) in spans]
 
 
-def _event(value: bytes, row: int, rejects: list[Reject]) -> Blank:
+def _event(value: bytes, too_deep: bool, row: int, rejects: list[Reject]) -> Blank:
     if not value:
         fault = Reason.NO_VALUE, "the value is null or empty"
     elif len(value) > EVENT_BYTES_MAX:
         fault = Reason.TOO_LARGE, f"the event has {len(value):,} bytes; the limit is {EVENT_BYTES_MAX:,}"
+    elif too_deep:
+        fault = Reason.BAD_JSON, f"objects and arrays nest more than {NESTING_MAX} deep"
     else:
         try:
             value.decode()  # msgspec doesn't look at the text of fields that it ignores.

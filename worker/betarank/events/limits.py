@@ -3,6 +3,9 @@
 # An event is a few ids and a number; anything near this size is a producer's mistake.
 EVENT_BYTES_MAX = 16_384
 
+# Levels of objects and arrays. The JSON library's own limit differs between versions of Python.
+NESTING_MAX = 200
+
 # Three ids must fit one entry of a PostgreSQL index, and a thousand one ranking record.
 ID_BYTES_MAX = 256
 

@@ -61,7 +61,7 @@ def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
     def connect(_dialect: Any, record: Any, *_: Any) -> sqlite3.Connection:
         uri = f"{file.as_uri()}?mode={'rwc' if writes else 'rw'}"
         connection = sqlite3.connect(
-            uri, _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         if writes:
             connection.executescript(_WRITER_SESSION)
