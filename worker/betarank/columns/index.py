@@ -13,7 +13,7 @@ CODE_MASK = 2**31 - 1
 _ROW_MASK = 2**32 - 1
 
 # The share of slots in use. Probes lengthen quickly beyond it.
-LOAD_MAX = 0.7
+LOAD_MAX = 0.8
 
 
 def fitted(slots: Ints, count: int) -> Ints:

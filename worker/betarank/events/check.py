@@ -85,8 +85,10 @@ def _id_fault(texts: Texts, i: int) -> int:
         return _EMPTY if size == 0 else _MISSING
     if size > ID_BYTES_MAX:
         return _LONG
+    before = 0
     for at in range(start, start + size):
-        byte = texts.data[at]
-        if byte < 0x20 or byte == 0x7F or (byte == 0xC2 and texts.data[at + 1] < 0xA0):  # C0, DEL and C1
+        byte = texts.data[np.uint64(at)]
+        if not 0x20 <= byte < 0x7F and (byte < 0x80 or (before == 0xC2 and byte < 0xA0)):  # C0, DEL and C1
             return _CONTROL
+        before = byte
     return 0

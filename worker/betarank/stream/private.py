@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition, client
 from aiokafka.conn import create_conn
 from aiokafka.errors import RequestTimedOutError
 from aiokafka.producer import sender
-from aiokafka.producer.message_accumulator import MessageAccumulator
+from aiokafka.producer.message_accumulator import BatchBuilder, MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.abstract import AbstractType
 from aiokafka.protocol.api import Request, RequestStruct, Response
@@ -27,7 +27,7 @@ from aiokafka.protocol.types import (
 )
 from aiokafka.record.util import calc_crc32c as crc32c
 
-__all__ = ["TopicsRequest", "abandon", "crc32c", "fill"]
+__all__ = ["TopicsRequest", "abandon", "crc32c", "fill", "new_batch"]
 
 
 def _increment_sequence(self: Any, partition: TopicPartition, increment: int) -> None:
@@ -68,6 +68,13 @@ async def abandon(producer: AIOKafkaProducer) -> None:
         if frame and frame.f_locals.get("self") is producer._sender:
             task.cancel()
     await producer.client.close()
+
+
+def new_batch(producer: AIOKafkaProducer, *, compressed: bool) -> Any:
+    if compressed:
+        return producer.create_batch()
+    size = producer._message_accumulator._batch_size
+    return BatchBuilder(size, 0, is_transactional=producer._txn_manager.transactional_id is not None)
 
 
 def fill(batch: Any, first: Any, rest: Iterator[Any]) -> Any:

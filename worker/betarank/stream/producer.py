@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.codec import snappy_encode
 from aiokafka.errors import TransactionalIdAuthorizationFailed
 
 from betarank.stream.cluster import REQUEST_SECONDS, Cluster, denial_is_failure, denied
-from betarank.stream.private import abandon, fill
+from betarank.stream.private import abandon, fill, new_batch
 from betarank.stream.records import Header
 
 T = TypeVar("T")
@@ -79,10 +80,15 @@ class Producer:
         rest, sent = iter(messages), []
         message = next(rest, None)
         while message:
-            batch = self._producer.create_batch()
+            batch = new_batch(self._producer, compressed=_worth_compressing(message[1] or b""))
             message = fill(batch, message, rest)
             sent.append(await self._producer.send_batch(batch, topic, partition=partition))
         return await asyncio.gather(*sent)  # A commit would not notice a batch that failed.
+
+
+def _worth_compressing(value: bytes) -> bool:
+    """Judge a batch by its first value. Pages of votes are mostly hashes, and would only cost time."""
+    return len(value) < 512 or len(snappy_encode(value[:4096])) < 0.5 * len(value[:4096])
 
 
 async def _bounded(step: Awaitable[T]) -> T:

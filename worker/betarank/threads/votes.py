@@ -15,7 +15,7 @@ from betarank.threads.pages import Stored, Table, load_pages, soil
 
 # `mark` is 30 more bits of the voter's hash above two bits that hold the vote plus one.
 VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("mark", "<i4")], align=True)
-_PAGE_SHIFT = 6
+_PAGE_SHIFT = 5  # A changed vote rewrites its whole page, and each page costs a record.
 _SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
 
 Voter = tuple[int, int]
