@@ -102,7 +102,7 @@ def test_a_loop_of_parents_and_a_deep_chain_are_groups_like_any_other():
 @pytest.mark.parametrize("status", ["closed", "deleted"])
 def test_ending_a_thread_frees_memory_and_changelog_in_bounded_checkpoints(status, monkeypatch):
     monkeypatch.setattr("betarank.threads.sweep.STEP_CHANGES", 100)
-    driver = Driver([{"thread": "t", "comment": n % 50, "voter": n, "vote": 1} for n in range(100_000)])
+    driver = Driver([{"thread": "t", "comment": n % 50, "voter": n, "vote": 1} for n in range(250_000)])
     driver.settle()
 
     def sizes():
@@ -116,7 +116,7 @@ def test_ending_a_thread_frees_memory_and_changelog_in_bounded_checkpoints(statu
     while driver.threads.untidy:
         assert len(driver.checkpoint().changelog) < 120
     assert all(now < then / 20 for now, then in zip(sizes(), before, strict=True))
-    assert [up for _, up, _ in driver.settle().get(TOP, [])] == ([2000] * 50 if status == "closed" else [])
+    assert [up for _, up, _ in driver.settle().get(TOP, [])] == ([5000] * 50 if status == "closed" else [])
 
 
 def test_another_method_or_prior_is_refused_unless_reranking_which_survives_a_crash(monkeypatch):

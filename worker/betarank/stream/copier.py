@@ -86,7 +86,9 @@ class Copier:
                 if self._status.sql_failing_since is not None:
                     self._status.sql_failing_since = None
                     log.info("partition %d: SQL has caught up", self._partition)
-                pause, look = REST_SECONDS, LOOK_SECONDS
+                # Under a backlog, rest twice as long as the write took: its rows are about to change again.
+                busy = time.monotonic() - start if self._status.lag else 0
+                pause, look = max(REST_SECONDS, min(2 * busy, LOOK_SECONDS)), LOOK_SECONDS
             if last:
                 return
             await asyncio.sleep(0 if self._stopping else pause)

@@ -1,6 +1,7 @@
 """A partition that the group has given this worker: a standby, or active under one lease after another."""
 
 import asyncio
+import gc
 import logging
 
 from aiokafka.errors import IllegalOperation
@@ -53,6 +54,8 @@ class Partition:
                 self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
             if not self._task.cancelled():
                 self._task.result()
+            self._task = None
+            gc.collect()  # A lease's state hangs in cycles with the error that ended it.
 
     @property
     def _waiting_role(self) -> str:

@@ -50,6 +50,7 @@ async def _run(settings: Settings, database: Database, status: Status, routes: S
     topics, nulls_kept = await _prepare(cluster, database)
     await asyncio.to_thread(warm_up, settings)  # After the checks, or their messages would wait for it.
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    gc.set_threshold(50_000)  # A checkpoint makes many short-lived tuples, and no cycles.
     gc.enable()
     app, stop = None, asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
