@@ -86,12 +86,14 @@ class Copier:
                 if self._status.sql_failing_since is not None:
                     self._status.sql_failing_since = None
                     log.info("partition %d: SQL has caught up", self._partition)
-                # Under a backlog, rest twice as long as the write took: its rows are about to change again.
-                busy = time.monotonic() - start if self._status.lag else 0
-                pause, look = max(REST_SECONDS, min(2 * busy, LOOK_SECONDS)), LOOK_SECONDS
+                pause, look = REST_SECONDS, LOOK_SECONDS
             if last:
                 return
+            # Under a backlog, rest twice as long as the write took: its rows are about to change again.
+            until = time.monotonic() + min(2 * (time.monotonic() - start), LOOK_SECONDS)
             await asyncio.sleep(0 if self._stopping else pause)
+            while self._status.lag and time.monotonic() < until and not self._stopping:
+                await asyncio.sleep(REST_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(look):
                     await self._changed.wait()

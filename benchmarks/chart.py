@@ -1,0 +1,39 @@
+"""Draw the race's backlog results: python -m benchmarks.chart docs/race.png < the race's JSON lines."""
+
+import json
+import sys
+
+from matplotlib.figure import Figure
+
+from benchmarks.race.loads import FOR_ALL
+
+RUNNERS = {"betarank": ("betarank", "#2456c4"), "streams": ("Kafka Streams", "#9a9a9a")}
+PANELS = {
+    "votes_per_s": ("Thousand votes a second", 1000),
+    "votes_per_cpu_s": ("Thousand votes a CPU second", 1000),
+    "peak_mb": ("Peak memory in MiB (less is better)", 1),
+}
+
+
+def draw(results):
+    figure = Figure((11, 2.9), layout="constrained")
+    for axes, (measure, (title, unit)) in zip(
+        figure.subplots(1, 3, sharey=True), PANELS.items(), strict=True
+    ):
+        for shift, (runner, (label, colour)) in zip((-0.2, 0.2), RUNNERS.items(), strict=True):
+            values = [results[runner, load][measure] / unit for load in FOR_ALL]
+            bars = axes.barh(
+                [row + shift for row in range(len(values))], values, 0.38, color=colour, label=label
+            )
+            axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        axes.set(yticks=range(len(FOR_ALL)), yticklabels=FOR_ALL, xticks=[], ylim=(len(FOR_ALL) - 0.5, -0.5))
+        axes.set_title(title, loc="left", fontsize=11)
+        axes.margins(x=0.15)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+if __name__ == "__main__":
+    lines = [json.loads(line) for line in sys.stdin if "votes_per_s" in line]
+    draw({(line["runner"], line["load"]): line for line in lines}).savefig(sys.argv[1], dpi=100)
