@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import zip_longest
 from pathlib import Path
 
 import psycopg
@@ -25,14 +26,24 @@ def eventually(check, patience_s=PATIENCE_S):
     """Call `check` until it returns something true, or None after passing its own assertions."""
     deadline = time.monotonic() + patience_s
     while True:
+        last_try = time.monotonic() > deadline
         try:
             result = check()
             assert result or result is None, f"still {result!r} after {patience_s} s"
             return result
         except AssertionError:
-            if time.monotonic() > deadline:
+            if last_try:
                 raise
         time.sleep(0.1)
+
+
+def assert_same_groups(found, expected):
+    """Names only the first difference: in CI, pytest takes minutes to print one between large rankings."""
+    for group in found | expected:
+        for position, (has, should) in enumerate(
+            zip_longest(found.get(group, ()), expected.get(group, ())), 1
+        ):
+            assert has == should, f"{group}, position {position}"
 
 
 class Worker(Child):
@@ -210,7 +221,7 @@ class Site(ExitStack):
         def settled():
             if self.workers and all(worker.poll() is not None for worker in self.workers):
                 raise RuntimeError("Every worker has exited")
-            assert self.in_sql() == expected
-            assert self.in_topic() == {group: rows[:top] for group, rows in expected.items()}
+            assert_same_groups(self.in_sql(), expected)
+            assert_same_groups(self.in_topic(), {group: rows[:top] for group, rows in expected.items()})
 
         eventually(settled, patience_s)
