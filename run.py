@@ -20,7 +20,7 @@ CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imp
 BOUNDS_CHECKS = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(VENV / "bounds-checked-kernels")}
 KERNEL_TESTS = [
     "tests/bounds_checked.py",
-    "tests/threads",
+    "tests/state",
     "tests/order",
     "tests/columns",
     "tests/events",

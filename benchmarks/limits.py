@@ -23,7 +23,7 @@ from betarank.columns.texts import Texts
 from betarank.events.decode import decode
 from betarank.events.partition import partitions_of
 from betarank.order.methods import Method
-from betarank.threads.threads import Threads
+from betarank.state.threads import Threads
 from tests import servers
 from tests.integration.site import Site
 from tests.order.crowds import CRAFTED, KNOT, band

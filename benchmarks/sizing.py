@@ -16,8 +16,8 @@ from benchmarks.race import loads
 from betarank.columns.texts import Texts
 from betarank.events.decode import decode
 from betarank.order.methods import Method
+from betarank.state.threads import Threads
 from betarank.store.database import Database, Mark
-from betarank.threads.threads import Threads
 from tests import servers
 from tests.store.rows import sql
 

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from tests import servers
 
-pytest.register_assert_rewrite("tests.integration.site", "tests.threads.driver")
+pytest.register_assert_rewrite("tests.integration.site", "tests.state.driver")
 
 # No deadline and no check on speed: a kernel's first call compiles it.
 settings.register_profile(

@@ -19,7 +19,7 @@ from betarank.events.partition import partitions_of
 from betarank.events.schemas import schemas
 from tests.events.bad_records import BAD_RECORDS, GOOD, with_field
 from tests.reference_threads import random_events
-from tests.threads.driver import Driver
+from tests.state.driver import Driver
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 

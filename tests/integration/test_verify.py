@@ -12,7 +12,7 @@ from betarank.store.database import Mark
 from tests.cli.running import betarank
 from tests.integration.operating import HOME, forge, metrics, open_transaction, upvotes
 from tests.integration.site import eventually
-from tests.threads.driver import Driver
+from tests.state.driver import Driver
 
 
 def verify(site):

@@ -9,7 +9,7 @@ from betarank.store import database
 from betarank.stream import copier
 from betarank.stream.status import PartitionStatus
 from tests.integration.site import eventually
-from tests.threads.driver import Driver
+from tests.state.driver import Driver
 
 
 class Copying(ExitStack):

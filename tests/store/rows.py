@@ -10,8 +10,8 @@ import psycopg
 
 from betarank.columns.texts import Texts
 from betarank.order.methods import Method
+from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
 from betarank.store.database import Mark
-from betarank.threads.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
 
 
 class Row(NamedTuple):

@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from betarank.errors import Failure
+from betarank.state.unsent import Unsent
 from betarank.store.database import Unavailable
 from betarank.stream import copier
-from betarank.threads.unsent import Unsent
 from tests.integration.operating import upvotes
 from tests.reference_threads import Model, random_events
 from tests.store.copying import Copying

@@ -10,9 +10,9 @@ from itertools import groupby
 import pytest
 
 from betarank.order.methods import Method
+from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store import database as writer
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
-from betarank.threads.rows import LISTED, PINNED, REMOVED
 from tests.store.rows import Row, put, rows_of, sql
 
 PAIRWISE = Method("pairwise")

@@ -3,8 +3,8 @@
 import msgspec
 import numpy as np
 
+from betarank.state.clock import TICKS_A_MILLISECOND
 from betarank.stream import parcels
-from betarank.threads.clock import TICKS_A_MILLISECOND
 from tests.stream.test_trail import records
 
 

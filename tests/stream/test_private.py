@@ -17,8 +17,8 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.topics import Topics
 from betarank.settings import Settings
 from betarank.stream.app import TABLE, App
+from tests.state.driver import Driver
 from tests.stream.variables import faust_variables
-from tests.threads.driver import Driver
 
 
 def test_sequence_numbers_wrap_as_kafkas_do():

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import beta
 
 from betarank.order.methods import Method
-from betarank.threads.rows import LISTED, PINNED, REMOVED
+from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.web import answers, placeholders
 from tests.store.rows import Row, put
 from tests.web.conftest import on_sqlite_only

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from betarank.threads.rows import REMOVED
+from betarank.state.rows import REMOVED
 from tests.store.rows import Row, put
 
 pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)

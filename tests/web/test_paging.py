@@ -12,8 +12,8 @@ from sqlalchemy import Engine, event
 
 import betarank
 from betarank.order.methods import METHODS, Method
+from betarank.state.rows import PINNED, REMOVED
 from betarank.store.queries import Comment
-from betarank.threads.rows import PINNED, REMOVED
 from betarank.web import paging, placeholders
 from betarank.web.cursor import Cursor
 from tests.store.rows import Row, put

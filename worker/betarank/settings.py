@@ -19,6 +19,8 @@ PREFIX_CHARACTERS_MAX = 200
 PRIOR_MAX = 1_000_000
 # Partitions. Each has its own producer and state, so anything near this is a typing mistake.
 PARTITIONS_MAX = 10_000
+# Bytes. The libraries and their buffers take most of this.
+MEMORY_MIN = 2**29
 
 
 class Form(NamedTuple):
@@ -28,6 +30,13 @@ class Form(NamedTuple):
     expected: str
     parse: Callable[[str], Any]
     words: tuple[str, ...] = ()
+
+
+class Size(int):
+    """A number of bytes that prints as it would be typed."""
+
+    def __str__(self) -> str:
+        return f"{self >> 30}GiB" if self % 2**30 == 0 else f"{-(-self >> 20)}MiB"
 
 
 def _require(condition: object, value: Any) -> Any:
@@ -69,6 +78,14 @@ def _start(text: str) -> int:
     return int(_require(time.tzinfo and time.timestamp() >= 0, round(1000 * time.timestamp())))
 
 
+def _memory(text: str) -> Size:
+    """As in Kubernetes, M and G are powers of ten, and Mi and Gi powers of two."""
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([mgt])(i?))?b?", text.strip().lower())
+    number, unit, binary = _require(match, match).groups()
+    size = round(float(number) * (1024 if binary else 1000) ** ("_kmgt".index(unit or "_")))
+    return Size(_require(size >= MEMORY_MIN, size))
+
+
 def _switch(text: str) -> bool:
     yes, no = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
     return _choice(*yes, *no).parse(text) in yes
@@ -95,6 +112,7 @@ _URL = Form(
     lambda text: _require(re.match(r"(postgres(ql)?|sqlite)(\+\w+)?://", text), text),
 )
 _START = Form("WHERE", "start, end, or a time with its zone, such as 2027-01-31T12:00:00Z", _start)
+_MEMORY = Form("SIZE", f"a size from {MEMORY_MIN >> 20}MiB up, such as 768MiB or 4GiB", _memory)
 _PRIOR = Form("A,B", f"two whole numbers from 1 to {PRIOR_MAX:,}, such as 3,2", _prior)
 
 
@@ -109,7 +127,8 @@ class Settings:
     brokers: str = _setting("127.0.0.1:9092", _BROKERS, "Kafka's addresses, with commas between.")
     prefix: str = _setting("betarank", _PREFIX, "What the names of the topics start with.")
     database: str = _setting("", _URL, "PostgreSQL or SQLite. Unset: SQLite in the data folder.", secret=True)
-    data: Path = _setting(Path("betarank-data"), _FOLDER, "The worker's own folder.")
+    data: Path = _setting(Path("betarank-data"), _FOLDER, "The worker's folder, for its copy of the state.")
+    memory: Size = _setting(Size(2**30), _MEMORY, "The most that the process holds, mapped files aside.")
     http: str = _setting("127.0.0.1:6066", _ADDRESS, "Where the page, API and metrics are. Port 0: any free.")
     partitions: int | None = _setting(
         None, _number(int, 1, PARTITIONS_MAX), "Partitions a topic. Unset: as the votes topic has, or 12."

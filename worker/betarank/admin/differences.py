@@ -8,9 +8,9 @@ import numpy as np
 
 from betarank.events.batch import Word
 from betarank.events.ranking import Ranking
+from betarank.state.state import Head
+from betarank.state.threads import Threads
 from betarank.store.database import Mark
-from betarank.threads.state import Head
-from betarank.threads.threads import Threads
 
 Group = tuple[str, str]
 """A thread and a parent, which is empty at the top level."""

@@ -27,12 +27,12 @@ from betarank.kafka.records import parse_headers
 from betarank.kafka.topics import partitions_changed
 from betarank.order.methods import Method
 from betarank.settings import Settings
+from betarank.state.state import Head
+from betarank.state.threads import HEAD, Threads
 from betarank.store.database import Unavailable
 from betarank.store.queries import Reader as SqlReader
 from betarank.stream.replica import Replica
 from betarank.stream.status import PartitionStatus
-from betarank.threads.state import Head
-from betarank.threads.threads import HEAD, Threads
 
 # Seconds to wait for SQL to reach the changelog: enough for another worker to take a partition over.
 SQL_DELAY_SECONDS = 30

@@ -10,8 +10,8 @@ from betarank.files.keys import pair_keys
 from betarank.files.lines import Chunk
 from betarank.order.arrange import arrange
 from betarank.order.methods import Method
-from betarank.threads.listing import Listing
-from betarank.threads.threads import Threads
+from betarank.state.listing import Listing
+from betarank.state.threads import Threads
 
 # Rows turned into Python objects at a time.
 _PAGE_ROWS = 50_000

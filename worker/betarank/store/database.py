@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Table, false, select, text
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
+from betarank.state.rows import Rows
 from betarank.store import schema, sqlite
 from betarank.store.engines import Unavailable, dialect, make_engine, parse_url, transaction, whole_table_time
 from betarank.store.tables import comments, groups, marks, sort_keys
-from betarank.threads.rows import Rows
 
 if TYPE_CHECKING:
     from betarank.order.methods import Method

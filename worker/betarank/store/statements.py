@@ -4,8 +4,8 @@ from functools import cache
 
 from sqlalchemy import Executable, Text, TextClause, column, func, literal_column, select, text
 
+from betarank.state.rows import REMOVED
 from betarank.store.tables import VIEW, comments, groups, marks
-from betarank.threads.rows import REMOVED
 
 
 def _packed(query: TextClause, id_column: str, *number_columns: str) -> Executable:

@@ -20,9 +20,9 @@ from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import Transient, kafka_errors
 from betarank.kafka.group import Session, stay_in_group
 from betarank.kafka.topics import Topics
+from betarank.state.listing import COUNTED, find_tally, list_comments
+from betarank.state.threads import Threads
 from betarank.stream.shares import Share, share_out
-from betarank.threads.listing import COUNTED, find_tally, list_comments
-from betarank.threads.threads import Threads
 
 TABLE = "tallies"
 HEARTBEATS_A_SESSION = 6

@@ -9,10 +9,10 @@ from typing import NoReturn
 from betarank.kafka.cluster import GREETING_SECONDS
 from betarank.kafka.errors import Transient
 from betarank.kafka.group import Session
+from betarank.state.threads import Threads
 from betarank.stream.app import HEARTBEATS_A_SESSION, SESSIONS_A_REBALANCE
 from betarank.stream.lease import Worker
 from betarank.stream.partition import Partition
-from betarank.threads.threads import Threads
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from betarank.errors import Failure
+from betarank.state.rows import Rows
+from betarank.state.threads import Threads
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
 from betarank.stream.status import PartitionStatus
-from betarank.threads.rows import Rows
-from betarank.threads.threads import Threads
 
 log = logging.getLogger(__name__)
 

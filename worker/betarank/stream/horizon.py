@@ -14,8 +14,8 @@ from betarank.kafka.errors import Transient
 from betarank.kafka.offsets import Committed, Offsets
 from betarank.kafka.reader import Reader
 from betarank.kafka.topics import Topics
+from betarank.state.threads import Threads
 from betarank.stream.status import PartitionStatus
-from betarank.threads.threads import Threads
 
 log = logging.getLogger(__name__)
 

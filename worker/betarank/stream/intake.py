@@ -16,11 +16,11 @@ from betarank.events.rejects import Reason, Reject
 from betarank.kafka.producer import Message
 from betarank.kafka.records import BatchTooLarge, Records
 from betarank.kafka.topics import NEW_PREFIX, Topics
+from betarank.state.clock import event_times
+from betarank.state.threads import Threads
 from betarank.stream import parcels
 from betarank.stream.position import Position
 from betarank.stream.rejected import Rejected, rejected_batch
-from betarank.threads.clock import event_times
-from betarank.threads.threads import Threads
 
 
 @dataclass

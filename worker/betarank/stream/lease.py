@@ -21,6 +21,7 @@ from betarank.kafka.producer import Producer, Writes
 from betarank.kafka.reader import Reader
 from betarank.kafka.records import BatchTooLarge
 from betarank.kafka.topics import Topics
+from betarank.state.threads import Changes, Threads
 from betarank.store.database import Database
 from betarank.stream.copier import Copier
 from betarank.stream.horizon import LOOK_SECONDS, OFFSETS_SECONDS, Lookout, Settler, progress_note
@@ -31,7 +32,6 @@ from betarank.stream.position import POSITION, Position
 from betarank.stream.recovery import recover
 from betarank.stream.replica import Replica, Stale
 from betarank.stream.status import PartitionStatus, Status
-from betarank.threads.threads import Changes, Threads
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ import numpy as np
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.kafka.records import Records
+from betarank.state.clock import TICKS_A_MILLISECOND
 from betarank.stream.rejected import KEY_BYTES_MAX
-from betarank.threads.clock import TICKS_A_MILLISECOND
 
 # Bytes of records in one parcel, give or take one record.
 PARCEL_BYTES = 500_000

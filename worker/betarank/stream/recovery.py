@@ -9,10 +9,10 @@ from betarank.errors import Failure
 from betarank.kafka.reader import Reader
 from betarank.kafka.topics import NEW_PREFIX, Topics, partitions_changed
 from betarank.order.methods import Method
+from betarank.state.threads import Threads
 from betarank.stream.inputs import Input
 from betarank.stream.position import POSITION, Position
 from betarank.stream.replica import Replica
-from betarank.threads.threads import Threads
 
 
 async def recover(replica: Replica, topics: Topics, inputs: list[Input]) -> tuple[Threads, Position]:

@@ -7,10 +7,10 @@ import time
 from betarank.errors import Failure
 from betarank.kafka.reader import OutOfRange, Reader
 from betarank.kafka.topics import NEW_PREFIX
+from betarank.state.pages import Stored
+from betarank.state.state import Head
+from betarank.state.threads import HEAD
 from betarank.stream.status import PartitionStatus
-from betarank.threads.pages import Stored
-from betarank.threads.state import Head
-from betarank.threads.threads import HEAD
 
 log = logging.getLogger(__name__)
 

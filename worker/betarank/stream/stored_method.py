@@ -10,8 +10,8 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.reader import OutOfRange
 from betarank.kafka.tail import last_value
-from betarank.threads.state import Head, other_method
-from betarank.threads.threads import HEAD
+from betarank.state.state import Head, other_method
+from betarank.state.threads import HEAD
 
 log = logging.getLogger(__name__)
 

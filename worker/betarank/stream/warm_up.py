@@ -6,8 +6,8 @@ from betarank.events.partition import partitions_of
 from betarank.kafka.records import Fetched
 from betarank.order.methods import Method
 from betarank.settings import Settings
-from betarank.threads.clock import event_times
-from betarank.threads.threads import Threads
+from betarank.state.clock import event_times
+from betarank.state.threads import Threads
 
 _EVENTS = (
     '{"type": "counts", "thread": "t", "comment": "a", "up": 24, "down": 3}',

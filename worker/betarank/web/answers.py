@@ -4,8 +4,8 @@ import numpy as np
 from aiohttp import web
 
 from betarank.order.methods import Method
+from betarank.state.rows import PINNED, REMOVED
 from betarank.store.queries import Comment, Snapshot
-from betarank.threads.rows import PINNED, REMOVED
 from betarank.web.cursor import Cursor
 from betarank.web.paging import OtherOrder, StoredOrder
 from betarank.web.placeholders import Placeholders

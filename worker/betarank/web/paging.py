@@ -6,8 +6,8 @@ import numpy as np
 from aiohttp import web
 
 from betarank.order.methods import Method
+from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store.queries import Comment, Snapshot
-from betarank.threads.rows import LISTED, PINNED, REMOVED
 from betarank.web.cursor import Cursor
 from betarank.web.placeholders import Placeholders
 

@@ -15,9 +15,9 @@ import numpy as np
 from betarank.columns.arrays import Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.events.batch import Word
-from betarank.threads.pages import soil
-from betarank.threads.state import UNCONFIRMED, State, confirm, count_vote
-from betarank.threads.votes import NO_VOTE, find_vote, remove_vote, time_of, vote_at
+from betarank.state.pages import soil
+from betarank.state.state import UNCONFIRMED, State, confirm, count_vote
+from betarank.state.votes import NO_VOTE, find_vote, remove_vote, time_of, vote_at
 
 # Rows that one step looks at: a few milliseconds' work.
 STEP_ROWS = 2**20

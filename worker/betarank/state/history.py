@@ -10,8 +10,8 @@ import numpy as np
 
 from betarank.columns.arrays import Ints
 from betarank.columns.jit import lean_kernel
-from betarank.threads.pages import Stored, Table, load_pages, soil
-from betarank.threads.votes import Votes, find_vote, time_of
+from betarank.state.pages import Stored, Table, load_pages, soil
+from betarank.state.votes import Votes, find_vote, time_of
 
 # `change` is as in `Votes.times`, and 0 in a free row. The rest is as in `VOTE`.
 CHANGE = np.dtype([("voter", "<i8"), ("change", "<i8"), ("comment", "<i4"), ("mark", "<i4")], align=True)

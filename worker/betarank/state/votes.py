@@ -11,7 +11,7 @@ import numpy as np
 from betarank.columns.arrays import Ints, with_room
 from betarank.columns.index import CODE_MASK, add_entry, fitted, probe, remove_entry
 from betarank.columns.jit import lean_kernel
-from betarank.threads.pages import Stored, Table, load_pages, soil
+from betarank.state.pages import Stored, Table, load_pages, soil
 
 # `mark` is 30 more bits of the voter's hash above two bits that hold the vote plus one.
 VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("mark", "<i4")], align=True)

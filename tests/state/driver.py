@@ -7,8 +7,8 @@ from collections import defaultdict
 from betarank.columns.texts import Texts
 from betarank.events.decode import decode
 from betarank.order.methods import Method
-from betarank.threads.rows import REMOVED
-from betarank.threads.threads import Threads
+from betarank.state.rows import REMOVED
+from betarank.state.threads import Threads
 
 
 class Driver:

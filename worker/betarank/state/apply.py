@@ -8,9 +8,9 @@ from betarank.columns.jit import kernel, lean_kernel, prefetch
 from betarank.columns.siphash import siphash
 from betarank.columns.texts import ABSENT, Texts
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
-from betarank.threads.history import keep_change
-from betarank.threads.pages import Table, soil
-from betarank.threads.state import (
+from betarank.state.history import keep_change
+from betarank.state.pages import Table, soil
+from betarank.state.state import (
     LOWEST_VERSION,
     UNCONFIRMED,
     State,
@@ -19,7 +19,7 @@ from betarank.threads.state import (
     reply_group,
     top_group,
 )
-from betarank.threads.votes import (
+from betarank.state.votes import (
     Voter,
     Votes,
     add_vote,

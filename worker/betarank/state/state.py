@@ -11,9 +11,9 @@ from betarank.columns.ids import Ids
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
-from betarank.threads.history import History
-from betarank.threads.pages import Record, Stored, Table, load_pages, take_pages
-from betarank.threads.votes import Votes
+from betarank.state.history import History
+from betarank.state.pages import Record, Stored, Table, load_pages, take_pages
+from betarank.state.votes import Votes
 
 FORMAT = 1
 """The version of the changelog's format: `Head`, the row types here and in votes.py, and pages.py."""

@@ -13,14 +13,14 @@ from betarank.events.ranking import RankedComment, Ranking, RankingRecord, ranki
 from betarank.events.rejects import Drop, Reason, Reject
 from betarank.order.groups import Groups, Moved
 from betarank.order.methods import Method
-from betarank.threads import apply
-from betarank.threads.history import settle_history
-from betarank.threads.listing import Listing, list_comments
-from betarank.threads.pages import Record, Stored
-from betarank.threads.rows import Rows
-from betarank.threads.state import Head, State, other_method
-from betarank.threads.sweep import Sweep, free_comments, sweep_votes, unlist_comments
-from betarank.threads.unsent import Unsent
+from betarank.state import apply
+from betarank.state.history import settle_history
+from betarank.state.listing import Listing, list_comments
+from betarank.state.pages import Record, Stored
+from betarank.state.rows import Rows
+from betarank.state.state import Head, State, other_method
+from betarank.state.sweep import Sweep, free_comments, sweep_votes, unlist_comments
+from betarank.state.unsent import Unsent
 
 HEAD = b"head"
 

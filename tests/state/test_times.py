@@ -10,9 +10,9 @@ import pytest
 from betarank.columns.texts import Texts
 from betarank.events.batch import Kind
 from betarank.events.decode import decode
-from betarank.threads.clock import TICKS_A_MILLISECOND, event_times
+from betarank.state.clock import TICKS_A_MILLISECOND, event_times
 from tests.reference_threads import Model
-from tests.threads.driver import Driver
+from tests.state.driver import Driver
 
 DOORS, THREADS, COMMENTS, NOW = 3, 8, 8, 10**12
 

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from betarank.threads import sweep
+from betarank.state import sweep
 from tests.reference_threads import Model, random_events
-from tests.threads.driver import Driver
+from tests.state.driver import Driver
 
 
 @pytest.mark.parametrize("seed", range(60))

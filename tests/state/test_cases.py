@@ -7,9 +7,9 @@ import pytest
 
 from betarank.errors import Failure
 from betarank.order.methods import Method
-from betarank.threads import threads as threads_module
+from betarank.state import threads as threads_module
 from tests.order.crowds import CRAFTED
-from tests.threads.driver import Driver
+from tests.state.driver import Driver
 
 TOP = ("t", None)
 
@@ -102,7 +102,7 @@ def test_a_loop_of_parents_and_a_deep_chain_are_groups_like_any_other():
 
 @pytest.mark.parametrize("status", ["closed", "deleted"])
 def test_ending_a_thread_frees_memory_and_changelog_in_bounded_checkpoints(status, monkeypatch):
-    monkeypatch.setattr("betarank.threads.sweep.STEP_CHANGES", 100)
+    monkeypatch.setattr("betarank.state.sweep.STEP_CHANGES", 100)
     driver = Driver([{"thread": "t", "comment": n % 50, "voter": n, "vote": 1} for n in range(250_000)])
     driver.settle()
 

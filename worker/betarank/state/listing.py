@@ -8,7 +8,7 @@ from betarank.columns.arrays import Flags, Ints
 from betarank.columns.ids import find_id
 from betarank.columns.texts import Texts
 from betarank.events.batch import Word
-from betarank.threads.state import State
+from betarank.state.state import State
 
 COUNTED = (Word.VISIBLE, Word.HIDDEN)
 """The statuses of comments that have a tally."""

@@ -9,9 +9,9 @@ import numpy as np
 from betarank.columns.arrays import Flags, Ints, with_room
 from betarank.events.batch import Word
 from betarank.order.groups import Groups
-from betarank.threads.listing import COUNTED
-from betarank.threads.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
-from betarank.threads.state import State
+from betarank.state.listing import COUNTED
+from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
+from betarank.state.state import State
 
 
 class RowSet:
