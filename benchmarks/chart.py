@@ -7,8 +7,7 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-from benchmarks.race.loads import FOR_ALL
-
+LOADS = ("site", "hot", "anonymous")
 RUNNERS = {"betarank": ("betarank", "#2456c4"), "streams": ("Kafka Streams", "#9a9a9a")}
 PANELS = {
     "votes_per_s": ("Thousand votes a second", 1000),
@@ -24,13 +23,13 @@ def draw(results):
     ):
         for shift, (runner, (label, colour)) in zip((-0.2, 0.2), RUNNERS.items(), strict=True):
             values = [
-                statistics.median(run[measure] for run in results[runner, load]) / unit for load in FOR_ALL
+                statistics.median(run[measure] for run in results[runner, load]) / unit for load in LOADS
             ]
             bars = axes.barh(
                 [row + shift for row in range(len(values))], values, 0.38, color=colour, label=label
             )
             axes.bar_label(bars, fmt="{:,.0f}", padding=3)
-        axes.set(yticks=range(len(FOR_ALL)), yticklabels=FOR_ALL, xticks=[], ylim=(len(FOR_ALL) - 0.5, -0.5))
+        axes.set(yticks=range(len(LOADS)), yticklabels=LOADS, xticks=[], ylim=(len(LOADS) - 0.5, -0.5))
         axes.set_title(title, loc="left", fontsize=11)
         axes.margins(x=0.15)
         axes.spines[["top", "right", "bottom"]].set_visible(False)

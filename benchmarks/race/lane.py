@@ -1,7 +1,5 @@
-"""One runner's own topics, database and process."""
+"""One runner's own database, folder and process."""
 
-import functools
-import json
 import signal
 import sqlite3
 import tempfile
@@ -11,54 +9,51 @@ from pathlib import Path
 
 import psutil
 import psycopg
-from aiokafka.partitioner import murmur2
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from benchmarks.race import runners
 from betarank.local.child import Child
 from tests import servers
-from tests.integration.site import Site
 
-# The slowest peer needs about half of this for ten million votes.
-PATIENCE_S = 900
+# The slowest peer needs about half of this for forty million votes.
+PATIENCE_S = 2400
 
 
 class Lane(ExitStack):
-    def __init__(self, runner, options, load):
+    def __init__(self, runner, track):
         super().__init__()
-        self.runner, self.options, self.load = runner, options, load
+        self.runner, self.track = runner, track
+        self.options, self.load, self.prefix, self.site = track.options, track.load, track.prefix, track.site
         self.peak_bytes = 0
 
     def __enter__(self):
+        self.track.clear()
         with ExitStack() as held:
             self.folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="betarank-race-")))
-            self.prefix = held.enter_context(servers.fresh_prefix(self.options.brokers))
+            self._data = tempfile.mkdtemp(dir=self.folder)
             if self.runner == "betarank-sqlite":
                 self.url = f"sqlite:///{self.folder / 'rankings.sqlite'}"
                 self._db = held.enter_context(closing(sqlite3.connect(self.folder / "rankings.sqlite")))
             else:
                 self.url = held.enter_context(servers.fresh_database(self.options.postgres))
                 self._db = held.enter_context(psycopg.connect(self.url, autocommit=True))
-            self.site = Site(
-                self.options.brokers, self.prefix, self.folder, self.url, self.options.partitions
-            )
-            self._producer = self.site.producer({"compression.type": "lz4"})
             if self.runner in runners.PEERS:
                 self._db.execute(runners.PEER_SCHEMA)
                 self.site.create_topic("rankings", {"cleanup.policy": "compact"})
             self.push(held.pop_all())
         return self
 
-    def launch(self):
-        """Start the runner on an empty folder, and return the time."""
-        command = runners.command(self, tempfile.mkdtemp(dir=self.folder))
-        self._child = Child(list(map(str, command)), self.folder / "log")
+    def launch(self, keep_disk=True):
+        """Start the runner, and return the time."""
+        if not keep_disk:
+            self._data = tempfile.mkdtemp(dir=self.folder)
+        self._child = Child(list(map(str, runners.command(self, self._data))), self.folder / "log")
         self._process = psutil.Process(self._child.pid)
-        self.callback(self.kill)
+        self.callback(self.stop, signal.SIGKILL)
         return time.time()
 
-    def kill(self):
-        self._child.end(signal.SIGKILL)
+    def stop(self, how=signal.SIGTERM):
+        self._child.end(how)
 
     def output(self):
         return self._child.output()
@@ -66,38 +61,29 @@ class Lane(ExitStack):
     def cpu_seconds(self):
         return sum(sum(process.cpu_times()[:2]) for process in self._family())
 
-    def wait(self, done):
+    def memory_bytes(self):
+        """Resident, less mapped files: the kernel can take those back."""
+        return sum(memory.rss - memory.shared for memory in map(psutil.Process.memory_info, self._family()))
+
+    def folder_bytes(self):
+        """On disk, so without the holes of a sparse file."""
+        return sum(512 * path.stat().st_blocks for path in Path(self._data).rglob("*"))
+
+    def wait(self, done, poll_s=0.1):
         """Return the time at which `done()` first said yes."""
         deadline = time.time() + PATIENCE_S
         while True:
             if self._child.poll() is not None or time.time() > deadline:
                 said = self.output()[-5000:]
                 raise SystemExit(f"{said}\n{self.runner} stopped, or never reached the right result")
-            self.peak_bytes = max(self.peak_bytes, sum(each.memory_info().rss for each in self._family()))
+            self.peak_bytes = max(self.peak_bytes, self.memory_bytes())
             if done():
                 return time.time()
-            time.sleep(0.1)
+            time.sleep(poll_s)
 
-    def send(self, records):
-        @functools.cache
-        def wrong_partition(key):
-            return ((murmur2(key) & 0x7FFFFFFF) + 1) % self.options.partitions
-
-        topic = self.site.topic("votes")
-        for key, value in records:
-            partition = wrong_partition(key) if self.load.mispartitioned else -1
-            while True:
-                with suppress(BufferError):
-                    self._producer.produce(topic, value, key, partition)
-                    break
-                self._producer.poll(0.01)
-
-    def mark(self, name):
-        """Send a vote to every partition; the function returned tells whether SQL shows them all."""
-        threads = [f"{name}-{n}" for n in range(8 * self.options.partitions)]
-        self.send((t.encode(), json.dumps({"thread": t, "comment": "c", "vote": 1})) for t in threads)
-        self._producer.flush()
-        sql = f"select 1 from betarank_rankings where thread in {tuple(threads)}"
+    def shows(self, threads):
+        """A function that tells whether SQL has these threads of one comment each."""
+        sql = f"select 1 from betarank_rankings where thread in ({', '.join(map(repr, threads))})"
         return lambda: len(self.query(sql)) == len(threads)
 
     def query(self, sql):
@@ -109,6 +95,9 @@ class Lane(ExitStack):
     def reader(self, topic, config=None):
         usual = {"group.id": "unused", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
         usual |= {"enable.partition.eof": True, "isolation.level": "read_committed"}
+        usual |= {
+            "fetch.queue.backoff.ms": 10
+        }  # By default it rests for a second whenever its queue is full.
         consumer = self.enter_context(closing(Consumer(self.site.client | usual | (config or {}))))
         partitions = consumer.list_topics(topic).topics[topic].partitions
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])

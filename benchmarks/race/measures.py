@@ -2,28 +2,41 @@
 
 import itertools
 import json
-import threading
+import signal
+import statistics
 import time
+from array import array
 from collections import Counter
 
 import numpy as np
 
-from benchmarks.race.loads import group_key
+from benchmarks.race.delays import PROBES_PER_S, Probe, delays, percentiles
+from benchmarks.race.lane import Lane
+from benchmarks.race.loads import group_key, last_of_each
+from benchmarks.race.track import Track
 
 # Long enough to take in a worker's slowest periodic chore, and many ticks of the CPU clock.
 IDLE_S = 30
-PROBES_PER_S = 100
-PROBE = (b"probe", b'{"thread":"probe","comment":"c","vote":1}')
+# Seconds between looks at SQL while a start is timed: about 1% of one.
+START_POLL_S = 0.02
+# An empty worker's starts. Their median divides the other figures, so it should be steady.
+EMPTY_STARTS = 3
+# Threads with a steady flow of votes in `cold`: enough to keep every one of four partitions busy, as a rule.
+BUSY_THREADS = 12
+# Probes of each kind in `cold`. With fewer than the least, a p99 rests on too few of them.
+COLD_PROBES, COLD_PROBES_MIN = 1000, 500
+# Probes that `cold` ignores while the busy threads come into memory: three seconds' worth.
+WARM_UP_PROBES = 300
 LOAD_ROWS = "from betarank_rankings where substr(thread, 1, 3) = 't3_'"
 
 
 def backlog(lane):
-    expected = lane.load.tallies()
-    totals = [(len(expected), *map(sum, zip(*expected.values(), strict=True)))]
-    lane.send(lane.load.records())
-    marked = lane.mark("end")
+    expected = lane.track.tallies
+    ups, downs = (sum(tally[side] for tally in expected.values()) for side in (0, 1))
+    ended = lane.shows(lane.track.fill())
     start = lane.launch()
-    lane.wait(marked)
+    lane.wait(ended)
+    totals = [(len(expected), ups, downs)]
     end = lane.wait(lambda: lane.query(f"select count(*), sum(up), sum(down) {LOAD_ROWS}") == totals)
     cpu = lane.cpu_seconds()
     rows = lane.query(f"select thread, parent, comment, up, down {LOAD_ROWS}")
@@ -34,8 +47,7 @@ def backlog(lane):
 
 
 def ceiling(lane):
-    lane.send(lane.load.records())
-    lane.mark("end")
+    lane.track.fill()
     start = lane.launch()
     end = lane.wait(lambda: "decoded" in lane.output())
     return _rates(lane, end - start, lane.cpu_seconds())
@@ -73,48 +85,90 @@ def _last_publication(lane, expected):
 
 
 def recovery(lane):
-    backlog(lane)
-    lane.kill()
+    _crash(lane)
+    return {"recovery_s": round(_time_start(lane, keep_disk=False), 1)}
+
+
+def restart(lane):
+    lane.stop()
+    stopped = _time_start(lane)
+    _crash(lane)
+    killed = _time_start(lane)
+    with Track(lane.options, None) as track, Lane(lane.runner, track) as other:
+        starts = []
+        for _ in range(1 + EMPTY_STARTS):
+            starts.append(_time_start(other))
+            other.stop()
+    empty = statistics.median(starts[1:])  # The first created the topics and the tables.
+    figures = {"restart_s": stopped, "restart_killed_s": killed, "empty_start_s": empty}
+    figures |= {"restart_to_empty": stopped / empty, "restart_killed_to_empty": killed / empty}
+    return {name: round(figure, 2) for name, figure in figures.items()}
+
+
+def _crash(lane):
+    lane.stop(signal.SIGKILL)
     time.sleep(lane.options.downtime)
-    marked = lane.mark("back")
-    start = lane.launch()
-    return {"recovery_s": round(lane.wait(marked) - start, 1)}
+
+
+def _time_start(lane, keep_disk=True):
+    """Seconds from launch until SQL shows a new vote on every partition."""
+    marked = lane.shows(lane.track.mark())
+    start = lane.launch(keep_disk)
+    return lane.wait(marked, START_POLL_S) - start
 
 
 def freshness(lane):
-    marked = lane.mark("ready")
-    lane.launch()
-    lane.wait(marked)
-    consumer, stop = lane.reader(lane.site.topic("rankings")), threading.Event()
-    sent, seen = [], []
+    _time_start(lane)
+    count = len(lane.load.vote) * PROBES_PER_S // lane.options.rate
+    probes = [Probe("probe", "c", None, n + 1) for n in range(count)]
+    waits, cores = delays(lane, lane.load.records(), probes)
+    return percentiles(waits[count // 4 :]) | {"cores": round(cores, 2)}  # The first quarter is warm-up.
 
-    def watch():
-        while not stop.is_set():
-            record = consumer.poll(0.1)
-            if record is not None and not record.error() and record.key() == PROBE[0]:
-                count = json.loads(record.value())["comments"][0]["up"]
-                seen.extend([time.time()] * (count - len(seen)))
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    lane.callback(watcher.join)
-    lane.callback(stop.set)
-    records, rate = lane.load.records(), lane.options.rate
-    start, cpu = time.time(), lane.cpu_seconds()
-    for tick in range(len(lane.load.vote) * PROBES_PER_S // rate):
-        lane.send(itertools.islice(records, rate // PROBES_PER_S))
-        sent.append(time.time())
-        lane.send([PROBE])
-        time.sleep(max(0, start + (tick + 1) / PROBES_PER_S - time.time()))
-    cores = (lane.cpu_seconds() - cpu) / (time.time() - start)
-    lane.wait(lambda: len(seen) >= len(sent))
-    delays = (np.array(seen) - sent)[len(sent) // 4 :] * 1000  # The first quarter is warm-up.
-    p50, p99 = np.percentile(delays, [50, 99])
-    return {"p50_ms": round(p50), "p99_ms": round(p99), "cores": round(cores, 2)}
+def cold(lane):
+    """First only the busy threads are probed, and then they and the cold ones by turns.
+
+    The first part shows whether the cold votes hold up the busy ones, which would flatter the ratio.
+    """
+    rng, votes = np.random.default_rng(0), np.bincount(lane.load.thread)
+    wanted = min(BUSY_THREADS + COLD_PROBES, np.count_nonzero(votes))
+    if wanted < BUSY_THREADS + COLD_PROBES_MIN:
+        raise SystemExit(f"cold needs a load of {BUSY_THREADS + COLD_PROBES_MIN} threads, not {wanted}")
+    threads = [f"t3_{t:x}" for t in rng.choice(len(votes), wanted, replace=False, p=votes / votes.sum())]
+    best = "select comment, up from betarank_rankings where thread = '{}' and parent is null"
+    ranked = {thread: lane.query(f"{best.format(thread)} order by position limit 100") for thread in threads}
+    busy, stored = threads[:BUSY_THREADS], threads[BUSY_THREADS:]
+    turns, probed = itertools.cycle(busy), Counter()
+
+    def probe(thread):
+        probed[thread] += 1
+        comment, up = ranked[thread][0]
+        return Probe(thread, comment, f"probe-{probed[thread]}", up + probed[thread])
+
+    def flow():
+        """It spares each thread's best comment, whose upvotes count the probes."""
+        others = {thread: ["new", *(comment for comment, _ in ranked[thread][1:])] for thread in busy}
+        for n, thread in enumerate(itertools.cycle(busy)):
+            comment, vote = (
+                others[thread][rng.integers(len(others[thread]))],
+                1 if rng.random() < 0.75 else -1,
+            )
+            event = {"thread": thread, "comment": comment, "vote": vote, "voter": f"flow-{n}"}
+            yield thread.encode(), json.dumps(event)
+
+    alone = [probe(next(turns)) for _ in range(WARM_UP_PROBES + len(stored))]
+    mixed = [probe(each) for thread in stored for each in (next(turns), thread)]
+    lane.stop()
+    _time_start(lane)
+    waits, _ = delays(lane, flow(), alone + mixed)
+    figures = percentiles(waits[WARM_UP_PROBES : len(alone)], "busy_alone_")
+    figures |= percentiles(waits[len(alone) :: 2], "busy_") | percentiles(waits[len(alone) + 1 :: 2], "cold_")
+    for p in ("p50", "p99"):
+        figures[f"cold_to_busy_{p}"] = round(figures[f"cold_{p}_ms"] / figures[f"busy_{p}_ms"], 2)
+    return figures | {"probes": len(stored)}
 
 
 def idle(lane):
-    backlog(lane)
     cpu = lane.cpu_seconds()
     time.sleep(IDLE_S)
     lane.wait(lambda: True)  # A runner that has died would look thrifty.
@@ -122,32 +176,36 @@ def idle(lane):
 
 
 def sizes(lane):
-    """Bytes per vote in each topic that the runner wrote."""
-    names = set(lane.site.admin.list_topics().topics) - {lane.site.topic("votes")}
-    written = {
-        name.replace(lane.prefix, "").lstrip(".-"): name for name in sorted(names) if lane.prefix in name
-    }
-    return {"bytes_per_vote": {short: _topic_size(lane, name) for short, name in written.items()}}
+    """Bytes per vote in each topic that the runner wrote, and in its folder."""
+    written = {name.replace(lane.prefix, "").lstrip(".-"): name for name in lane.track.written()}
+    topics = {short: _topic_size(lane, name) for short, name in written.items()}
+    return {"bytes_per_vote": topics | {"folder": round(lane.folder_bytes() / len(lane.load.vote), 1)}}
 
 
 def _topic_size(lane, topic):
     """`stored`: as the broker holds it now, compressed. `compacted`: each key's last record, uncompressed."""
-    received, latest = [], {}
-    statistics = {"statistics.interval.ms": 200, "stats_cb": lambda s: received.append(json.loads(s))}
-    consumer = lane.reader(topic, statistics | {"fetch.wait.max.ms": 500})
+    received, keys, lengths = (
+        [],
+        array("q"),
+        array("q"),
+    )  # Keys are hashed, as there can be one for each vote.
+    reporting = {"statistics.interval.ms": 200, "stats_cb": lambda s: received.append(json.loads(s))}
+    consumer = lane.reader(topic, reporting | {"fetch.wait.max.ms": 500})
     unread = {assigned.partition for assigned in consumer.assignment()}
     while unread:
         for record in consumer.consume(10_000, 0.1):
             if record.error():
                 unread.discard(record.partition())
             else:
-                size = len(record.key() or b"") + len(record) if len(record) else 0
-                latest[record.partition(), record.key()] = size
+                keys.append(hash((record.partition(), record.key())))
+                lengths.append(len(record.key() or b"") + len(record) if len(record) else 0)
     reports = len(received)
     while len(received) < reports + 2:
         consumer.poll(0.1)
-    totals = {"stored": received[-1]["rx_bytes"], "compacted": sum(latest.values())}
+    compacted = int(np.asarray(lengths)[last_of_each(np.asarray(keys))].sum())
+    totals = {"stored": received[-1]["rx_bytes"], "compacted": compacted}
     return {name: round(total / len(lane.load.vote), 1) for name, total in totals.items()}
 
 
-MEASURES = {measure.__name__: measure for measure in (backlog, recovery, freshness, idle)}
+# In the order in which they run: the first ones need the runner as the backlog left it.
+AFTER_BACKLOG = {measure.__name__: measure for measure in (idle, sizes, restart, cold, recovery)}

@@ -1,18 +1,21 @@
 """The command that starts each runner. betarank has its default settings; the peers are tuned."""
 
+import io
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import jgo
 
-from betarank.local.programs import conda_package
+from betarank.local.programs import _cached, conda_package
 from tests.integration.site import BETARANK
 
 BETARANKS = ("betarank", "betarank-sqlite")
 PEERS = ("streams", "streams-rocksdb", "quix")
+EARLIER = "betarank@"
 HERE = Path(__file__).parent
 STREAMS = (
     "org.apache.kafka:kafka-streams:4.3.1+org.postgresql:postgresql:42.7.9+org.slf4j:slf4j-simple:1.7.36"
@@ -24,13 +27,20 @@ create index on comments (thread, key desc);
 create view betarank_rankings as select thread, null::text as parent, comment, up, down from comments"""
 
 
+def is_betarank(runner):
+    return runner in BETARANKS or runner.startswith(EARLIER)
+
+
 def command(lane, folder):
     """Build the lane's runner if it needs building, and return its command line for this state folder."""
     options = lane.options
-    if lane.runner in BETARANKS:
+    if is_betarank(lane.runner):
         servers = ["--brokers", options.brokers, "--database", lane.url, "--http", "127.0.0.1:0"]
         topics = ["--prefix", lane.prefix, "--partitions", options.partitions]
-        return [BETARANK, "run", *servers, *topics, "--data", folder]
+        run = [BETARANK, "run", *servers, *topics, "--data", folder]
+        if lane.runner.startswith(EARLIER):
+            return ["env", f"PYTHONPATH={earlier_sources(lane.runner)}", *run]
+        return [*run, "--memory", options.memory] if options.memory else run
     if lane.runner == "ceiling":
         return [sys.executable, HERE / "ceiling.py", options.brokers, lane.prefix]
     if lane.runner == "quix":
@@ -42,6 +52,20 @@ def command(lane, folder):
     store = "rocksdb" if lane.runner == "streams-rocksdb" else "memory"
     arguments = [options.brokers, lane.prefix, jdbc, folder, store, options.threads, options.commit_ms]
     return [*_compiled_peer(lane.folder / "classes"), *arguments]
+
+
+def earlier_sources(runner):
+    """The worker/ of the commit that a runner names. It stays in the cache, and so do its kernels."""
+
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=HERE.parents[1])
+
+    def export(folder):
+        with tarfile.open(fileobj=io.BytesIO(git("archive", commit, "worker"))) as archive:
+            archive.extractall(folder)
+
+    commit = git("rev-parse", "--verify", f"{runner.removeprefix(EARLIER)}^{{commit}}").decode().strip()
+    return _cached(f"commit-{commit}", export) / "worker"
 
 
 def _compiled_peer(classes):

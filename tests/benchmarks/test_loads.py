@@ -7,7 +7,8 @@ from benchmarks.race import loads
 
 
 @pytest.mark.parametrize("name", loads.FOR_ALL + loads.FOR_BETARANK)
-def test_a_load_ends_in_the_tallies_that_the_race_checks_for(name):
+def test_a_load_ends_in_the_tallies_that_the_race_checks_for(name, monkeypatch):
+    monkeypatch.setattr(loads, "CHUNK_VOTES", 2000)
     load = loads.make(name, votes=5000, seed=1)
     parents, votes = {}, defaultdict(dict)
     for offset, (key, value) in enumerate(load.records()):
