@@ -30,10 +30,8 @@ def send(brokers, topic, chunks, mispartitioned=False):
     async def write(client, partition, keys, values):
         leader = client.cluster.leader_for_partition(TopicPartition(topic, partition))
         for batch in _batches(keys, values):
-            answer = await client.send(
-                leader, ProduceRequest(None, -1, 30_000, [(topic, [(partition, batch)])])
-            )
-            [(_, [(_, code, *_)])] = answer.topics
+            request = ProduceRequest(None, -1, 30_000, [(topic, [(partition, batch)])])  # With acks=all.
+            [(_, [(_, code, *_)])] = (await client.send(leader, request)).topics
             if code:
                 raise for_code(code)()
 
@@ -48,9 +46,8 @@ def send(brokers, topic, chunks, mispartitioned=False):
                 homes = [partition_of(key, count, mispartitioned) for key in coded.dictionary.to_pylist()]
                 partitions = np.array(homes)[coded.indices]
                 rows = {n: np.flatnonzero(partitions == n) for n in set(homes)}
-                await asyncio.gather(
-                    *(write(client, n, keys.take(r), values.take(r)) for n, r in rows.items())
-                )
+                writes = [write(client, n, keys.take(r), values.take(r)) for n, r in rows.items()]
+                await asyncio.gather(*writes)
         finally:
             await client.close()
 

@@ -1,5 +1,6 @@
 """The time from sending a vote until a read_committed consumer sees it in a ranking."""
 
+import gc
 import itertools
 import json
 import time
@@ -30,12 +31,16 @@ class Probe(NamedTuple):
 
 def delays(lane, flow, probes):
     """Send the probes among a steady flow of records. Returns their milliseconds, and the cores in use."""
-    consumer, stop = lane.reader(lane.site.topic("rankings")), Event()
-    for partition in (partitions := consumer.assignment()):
-        partition.offset = consumer.get_watermark_offsets(partition)[1]
-    consumer.assign(partitions)
-    sent = []
-    with ThreadPoolExecutor(1) as pool, ExitStack() as held:
+    sent, stop = [], Event()
+    gc.freeze()  # A collection that walks a large load's tallies would count as the runner's delay.
+    with (
+        lane.reader(lane.site.topic("rankings")) as consumer,
+        ThreadPoolExecutor(1) as pool,
+        ExitStack() as held,
+    ):
+        for partition in (partitions := consumer.assignment()):
+            partition.offset = consumer.get_watermark_offsets(partition)[1]
+        consumer.assign(partitions)
         held.callback(stop.set)
         seen = pool.submit(_watch, consumer, probes, stop)
         start, cpu = time.time(), lane.cpu_seconds()
@@ -61,10 +66,8 @@ def _watch(consumer, probes, stop):
     while len(seen) < len(probes) and not stop.is_set():
         record = consumer.poll(0.1)
         if record is not None and not record.error() and (waiting := unseen.get(record.key())):
-            now, ups = (
-                time.time(),
-                {row["comment"]: row["up"] for row in json.loads(record.value())["comments"]},
-            )
+            now = time.time()
+            ups = {row["comment"]: row["up"] for row in json.loads(record.value())["comments"]}
             while waiting and ups[waiting[0].comment] >= waiting[0].up:
                 seen[waiting.popleft()] = now
     return np.array([seen[probe] for probe in probes])

@@ -4,7 +4,7 @@ import signal
 import sqlite3
 import tempfile
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -49,11 +49,15 @@ class Lane(ExitStack):
             self._data = tempfile.mkdtemp(dir=self.folder)
         self._child = Child(list(map(str, runners.command(self, self._data))), self.folder / "log")
         self._process = psutil.Process(self._child.pid)
-        self.callback(self.stop, signal.SIGKILL)
+        self.callback(self.kill)
         return time.time()
 
-    def stop(self, how=signal.SIGTERM):
-        self._child.end(how)
+    def stop(self):
+        if status := self._child.end(signal.SIGTERM):
+            raise SystemExit(f"{self.output()[-5000:]}\n{self.runner} ended with status {status} on SIGTERM")
+
+    def kill(self):
+        self._child.end(signal.SIGKILL)
 
     def output(self):
         return self._child.output()
@@ -92,16 +96,15 @@ class Lane(ExitStack):
             return self._db.execute(sql).fetchall()
         return []
 
+    @contextmanager
     def reader(self, topic, config=None):
         usual = {"group.id": "unused", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
         usual |= {"enable.partition.eof": True, "isolation.level": "read_committed"}
-        usual |= {
-            "fetch.queue.backoff.ms": 10
-        }  # By default it rests for a second whenever its queue is full.
-        consumer = self.enter_context(closing(Consumer(self.site.client | usual | (config or {}))))
-        partitions = consumer.list_topics(topic).topics[topic].partitions
-        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
-        return consumer
+        usual |= {"fetch.queue.backoff.ms": 10}  # By default, a full queue stops fetching for a second.
+        with closing(Consumer(self.site.client | usual | (config or {}))) as consumer:
+            partitions = consumer.list_topics(topic).topics[topic].partitions
+            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
+            yield consumer
 
     def _family(self):
         return [self._process, *self._process.children(recursive=True)]

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import signal
 import statistics
 import time
 from array import array
@@ -64,8 +63,7 @@ def _rates(lane, seconds, cpu):
 
 def _last_publication(lane, expected):
     """Wait until every group's last ranking has the right tallies; return when the last was written."""
-    consumer, latest = lane.reader(lane.site.topic("rankings")), {}
-    totals = Counter(group for group, _ in expected)
+    latest, totals = {}, Counter(group for group, _ in expected)
 
     def right(group):
         if not (value := latest.get(group, (None,))[0]):
@@ -80,13 +78,16 @@ def _last_publication(lane, expected):
             latest.update((r.key().decode(), (r.value(), r.timestamp()[1])) for r in records if not r.error())
         return all(map(right, totals))
 
-    lane.wait(all_right)
+    with lane.reader(lane.site.topic("rankings")) as consumer:
+        lane.wait(all_right)
     return max(latest[group][1] for group in totals) / 1000
 
 
 def recovery(lane):
     _crash(lane)
-    return {"recovery_s": round(_time_start(lane, keep_disk=False), 1)}
+    lane.peak_bytes = 0
+    seconds = _time_start(lane, keep_disk=False)
+    return {"recovery_s": round(seconds, 1), "recovery_peak_mb": lane.peak_bytes >> 20}
 
 
 def restart(lane):
@@ -106,7 +107,7 @@ def restart(lane):
 
 
 def _crash(lane):
-    lane.stop(signal.SIGKILL)
+    lane.kill()
     time.sleep(lane.options.downtime)
 
 
@@ -184,24 +185,21 @@ def sizes(lane):
 
 def _topic_size(lane, topic):
     """`stored`: as the broker holds it now, compressed. `compacted`: each key's last record, uncompressed."""
-    received, keys, lengths = (
-        [],
-        array("q"),
-        array("q"),
-    )  # Keys are hashed, as there can be one for each vote.
+    # Keys are kept as hashes, as there can be one for each vote.
+    received, keys, lengths = [], array("q"), array("q")
     reporting = {"statistics.interval.ms": 200, "stats_cb": lambda s: received.append(json.loads(s))}
-    consumer = lane.reader(topic, reporting | {"fetch.wait.max.ms": 500})
-    unread = {assigned.partition for assigned in consumer.assignment()}
-    while unread:
-        for record in consumer.consume(10_000, 0.1):
-            if record.error():
-                unread.discard(record.partition())
-            else:
-                keys.append(hash((record.partition(), record.key())))
-                lengths.append(len(record.key() or b"") + len(record) if len(record) else 0)
-    reports = len(received)
-    while len(received) < reports + 2:
-        consumer.poll(0.1)
+    with lane.reader(topic, reporting | {"fetch.wait.max.ms": 500}) as consumer:
+        unread = {assigned.partition for assigned in consumer.assignment()}
+        while unread:
+            for record in consumer.consume(10_000, 0.1):
+                if record.error():
+                    unread.discard(record.partition())
+                else:
+                    keys.append(hash((record.partition(), record.key())))
+                    lengths.append(len(record.key() or b"") + len(record) if len(record) else 0)
+        reports = len(received)
+        while len(received) < reports + 2:
+            consumer.poll(0.1)
     compacted = int(np.asarray(lengths)[last_of_each(np.asarray(keys))].sum())
     totals = {"stored": received[-1]["rx_bytes"], "compacted": compacted}
     return {name: round(total / len(lane.load.vote), 1) for name, total in totals.items()}
