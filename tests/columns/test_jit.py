@@ -34,8 +34,8 @@ def package(tmp_path):
 
 
 def run_kernel(package, **variables):
-    command = [sys.executable, "-B", "-c", "import betarank.example"]
-    variables |= {"PYTHONPATH": str(package.parent)}
+    command = [sys.executable, "-c", "import betarank.example"]
+    variables |= {"PYTHONPATH": str(package.parent), "PYTHONDONTWRITEBYTECODE": "1"}
     run = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
     return run.stdout.strip()
@@ -64,3 +64,36 @@ def test_machine_code_never_takes_the_file_of_another_version(package):
     code = old.read_bytes()
     (package / "limit.py").write_text(LIMIT.format(3))
     assert (run_kernel(package), run_kernel(package), old.read_bytes()) == ("6 compiled", "6 loaded", code)
+
+
+PRELOADED = """
+import os
+from betarank.columns.jit import kernel
+
+@kernel
+def three():
+    return 3
+
+def warm_up():
+    three()
+    if os.getppid() == int(os.environ["TEST_PID"]):
+        print(three(), "loaded" if three.stats.cache_hits else "compiled")
+    elif "CHILD_FAILS" in os.environ:
+        raise MemoryError
+"""
+
+
+@pytest.mark.parametrize(
+    ("writable", "variables", "outcome"),
+    [(True, {}, "3 loaded"), (False, {}, "3 loaded"), (False, {"CHILD_FAILS": "1"}, "3 compiled")],
+)
+def test_preloading_leaves_the_compiling_to_a_child_if_it_can(package, writable, variables, outcome):
+    (package / "preloaded.py").write_text(PRELOADED)
+    (package / "example.py").write_text(
+        "from betarank.columns.preload import preload\n"
+        "from betarank.preloaded import warm_up\n"
+        "preload([warm_up])"
+    )
+    if not writable:
+        (package / "__pycache__").touch()
+    assert run_kernel(package, HOME=os.devnull, TEST_PID=str(os.getpid()), **variables) == outcome

@@ -1,6 +1,7 @@
 """Hostile batches, as a producer that is out of control could write them."""
 
 import asyncio
+from contextlib import suppress
 
 from aiokafka import AIOKafkaProducer
 
@@ -27,5 +28,11 @@ def send_batches(site, partitions, values, codec="zstd", headers=()):
 
 def peak_bytes(worker):
     """The most memory that the process has held."""
-    with open(f"/proc/{worker.pid}/status") as status:
-        return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    return status_bytes(worker.pid, "VmHWM")
+
+
+def status_bytes(pid, name):
+    """A size in Linux's status of a process, or 0 if it has ended."""
+    with suppress(FileNotFoundError, ProcessLookupError), open(f"/proc/{pid}/status") as status:
+        return sum(1024 * int(line.split()[1]) for line in status if line.startswith(f"{name}:"))
+    return 0

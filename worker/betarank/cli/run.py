@@ -24,6 +24,8 @@ def run(settings: Settings) -> None:
         from betarank.stream.worker import run as run_worker
         from betarank.web.routes import routes
         from betarank.web.server import serving
+        from betarank.web.warm_up import warm_up
 
     status, database = Status(), Database(settings.database_url)
-    run_worker(settings, database, status, serving(settings.http, routes(database, status, settings)))
+    server = serving(settings.http, routes(database, status, settings))
+    run_worker(settings, database, status, server, warm_up)

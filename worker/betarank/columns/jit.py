@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import pickle
 import re
 import zlib
 from collections.abc import Callable
@@ -11,7 +12,10 @@ from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
-from numba.core.caching import IndexDataCacheFile
+from llvmlite.binding import newpassmanagers as passes
+from numba.core import serialize
+from numba.core.caching import IndexDataCacheFile, NullCache
+from numba.core.compiler import CompileResult
 from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
@@ -20,6 +24,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^(?:from|import) (betarank[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
+
+# llvmlite's pass managers inherit a `_dispose` that does nothing, which leaks over 1 MiB for each kernel.
+passes.ModulePassManager._dispose = passes.FunctionPassManager._dispose = passes.NewPassManager._dispose
+
+unsaved: dict[tuple[str, str], bytes] = {}
+"""Machine code that has no folder to go to, by kernel and types of arguments."""
 
 
 def kernel(function: F) -> F:
@@ -75,6 +85,22 @@ class _CacheFile(IndexDataCacheFile):
         files._save_index(files._load_index() | {key: name})
 
 
+class _MemoryCache(NullCache):
+    """Keeps a kernel's machine code in `unsaved`, which one process can hand to another."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+
+    def save_overload(self, types: Any, compiled: Any) -> None:
+        unsaved[self._name, str(types)] = serialize.dumps(compiled._reduce())  # type: ignore[no-untyped-call]
+
+    def load_overload(self, types: Any, context: Any) -> Any:
+        if code := unsaved.get((self._name, str(types))):
+            context.refresh()
+            return CompileResult._rebuild(context, *pickle.loads(code))  # type: ignore[no-untyped-call]
+        return None
+
+
 def _compile(function: F, **options: Any) -> F:
     compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     try:
@@ -82,6 +108,7 @@ def _compile(function: F, **options: Any) -> F:
     except RuntimeError:
         # numba found no folder to write to. One in /tmp would let other users plant machine code.
         _note_no_cache()
+        compiled._cache = _MemoryCache(function)
     else:
         # numba watches only a kernel's own file, but it compiles in the kernels and constants of others too.
         stamp, cached = _stamp(Path(function.__code__.co_filename)), compiled._cache

@@ -6,8 +6,10 @@ import logging
 import signal
 import time
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from typing import NoReturn
 
+from betarank.columns.preload import WarmUp, preload
 from betarank.errors import Failure
 from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import Transient, UnknownTopic
@@ -33,10 +35,13 @@ LEAVE_SECONDS = 3
 Server = AbstractAsyncContextManager[object]
 
 
-def run(settings: Settings, database: Database, status: Status, server: Server) -> None:
-    """Returns after SIGTERM or SIGINT. The server runs from the end of the checks to the end."""
+def run(settings: Settings, database: Database, status: Status, server: Server, *warm_ups: WarmUp) -> None:
+    """Returns after SIGTERM or SIGINT.
+
+    The server runs from the end of the checks to the end. `warm_ups` call the kernels that it needs.
+    """
     try:
-        asyncio.run(_run(settings, database, status, server))
+        asyncio.run(_run(settings, database, status, server, [partial(warm_up, settings), *warm_ups]))
     except BaseExceptionGroup as errors:
         raise first_error(errors) from None
 
@@ -45,12 +50,14 @@ class _Stopped(Exception):
     """Ends the tasks that would run for ever."""
 
 
-async def _run(settings: Settings, database: Database, status: Status, server: Server) -> None:
+async def _run(
+    settings: Settings, database: Database, status: Status, server: Server, warm_ups: list[WarmUp]
+) -> None:
     database.claim()
     cluster = Cluster(settings)
     await cluster.greet()
     topics, nulls_kept = await _prepare(cluster, database)
-    await asyncio.to_thread(warm_up, settings)  # After the checks, or their messages would wait for it.
+    await asyncio.to_thread(preload, warm_ups)  # After the checks, or their messages would wait for it.
     await check_stored_method(cluster, topics.changelog)
     status.partition_count, status.readers_failing = topics.partitions, cluster.failing
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
