@@ -22,6 +22,17 @@ def test_a_flood_of_empty_records_is_taken_in_steps(site):
     assert worker.output().count("as no-value") == 1
 
 
+def test_large_batches_are_unpacked_one_at_a_time(site):
+    site.partitions = 8
+    worker, records = site.worker(), 4
+    before = peak_bytes(worker)
+    send_batches(site, range(site.partitions), [bytes(7 * 2**20)] * records)
+    site.send(upvotes(3))
+    site.settles_on(counted(3))
+    eventually(lambda: metrics(worker)["betarank_rejects_total"] == site.partitions * records)
+    assert peak_bytes(worker) - before < 90 * 2**20  # All at once they would take 224 MiB.
+
+
 def test_a_bomb_is_rejected_with_its_offsets(site):
     site.partitions = 2
     site.send(upvotes(1))

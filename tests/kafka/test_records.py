@@ -37,6 +37,12 @@ def marker(offset, producer, kind):
     return sealed(data[:57] + bytes(4) if kind == "emptied" else data)
 
 
+def admit(fetched):
+    """Come to a large batch, and let it be unpacked."""
+    assert not len(fetched.take().offset) and fetched.waiting
+    fetched.admitted = True
+
+
 def read_all(data, position=0, aborted=(), count=3000):
     """The offset, key, value and headers of each record, and the position after them."""
     fetched, found = Fetched(data, position, list(aborted)), []
@@ -45,6 +51,8 @@ def read_all(data, position=0, aborted=(), count=3000):
         assert len(records.offset) <= count
         columns = records.offset.tolist(), as_bytes(records.key), as_bytes(records.value)
         found += zip(*columns, map(parse_headers, as_bytes(records.headers)), strict=True)
+        if len(found) % 3 == 0:
+            fetched.drop()
         assert not found or fetched.position > found[-1][0]
     return found, fetched.position
 
@@ -81,9 +89,11 @@ def test_a_batch_that_unpacks_past_the_limit_is_passed_over_alone(codec):
     bomb = batch(1, [half, half], codec)
     fetched = Fetched(batch(0, small) + bomb + batch(3, [half], codec), 0, [])
     assert fetched.take().offset.tolist() == [0]
+    admit(fetched)
     with pytest.raises(BatchTooLarge, match="offsets 1 to 2 unpacks to more than 32 MiB") as raised:
         fetched.take()
     assert (raised.value.batch, fetched.position) == (bomb, 3)
+    admit(fetched)
     assert fetched.take().offset.tolist() == [3] and fetched.exhausted
 
 

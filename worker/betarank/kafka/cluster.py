@@ -13,6 +13,7 @@ from betarank.errors import Failure
 from betarank.kafka import private, requests  # noqa: F401 (`private` mends aiokafka)
 from betarank.kafka.errors import Transient, kafka_errors, raise_for
 from betarank.kafka.noise import quieten
+from betarank.kafka.room import Room
 from betarank.kafka.tls import tls_context
 from betarank.kafka.turns import Turns
 from betarank.settings import Settings
@@ -59,7 +60,7 @@ class Cluster:
         """The live brokers, as last heard."""
         self.failing: dict[object, float] = {}
         """For each reader that gets no answer from its partition's leader, since when."""
-        self.turns = Turns()
+        self.turns, self.room = Turns(), Room()
         self._answered: tuple[str, int] | None = None
         self._chosen_at = time.monotonic()
         self._newest: dict[tuple[str, str], Topic] = {}  # By name and id, as some services give no ids.

@@ -10,6 +10,8 @@ import numpy as np
 # Bytes of records in one batch, unpacked. Producers' default limit is 1 MB, and zstd can pack a gigabyte
 # into 40 KB.
 UNPACKED_BYTES_MAX = 2**25
+# The same for an ordinary batch: twice what producers write by default. Larger ones take turns (room.py).
+ORDINARY_BYTES_MAX = 2**21
 
 # Java's snappy streams start with this and two version numbers. Each block then follows its size.
 _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\0", 16
@@ -17,9 +19,7 @@ _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\0", 16
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self.buffer = np.empty(
-            UNPACKED_BYTES_MAX, np.uint8
-        ).data  # It takes memory only as far as it is used.
+        self.buffer = np.empty(ORDINARY_BYTES_MAX, np.uint8).data
 
 
 def _snappy_into(packed: memoryview, out: memoryview) -> int:
@@ -42,14 +42,17 @@ _CODECS: dict[int, Callable[[memoryview, memoryview], int]] = {
 }
 
 
-def decompress(codec: int, packed: memoryview) -> memoryview | None:
-    """The records, which the next call overwrites, or None if they are too large.
+def decompress(codec: int, packed: memoryview, *, large: bool) -> memoryview | None:
+    """A batch's records, or None if they pass the limit for a large batch, or else for an ordinary one.
 
     Brokers unpack each batch before they accept it, so its size is all that can be wrong with it.
     """
     if not codec:
-        return packed
+        return packed if large or len(packed) <= ORDINARY_BYTES_MAX else None
+    # A new buffer takes memory only as far as it is used.
+    buffer = np.empty(UNPACKED_BYTES_MAX, np.uint8).data if large else _scratch.buffer
     try:
-        return _scratch.buffer[: _CODECS[codec](packed, _scratch.buffer)]
+        records = buffer[: _CODECS[codec](packed, buffer)]
     except cramjam.DecompressionError:
         return None
+    return records if large else memoryview(bytearray(records))

@@ -54,6 +54,19 @@ class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
         await asyncio.wait([self._closed_fut], timeout=self.throttled_until - time.monotonic())
         return await super().send(request, expect_response)
 
+    @staticmethod
+    async def _read(weak_self: Any) -> None:
+        """As aiokafka's, but that keeps an answer's bytes until the next, which doubles a fetch's memory."""
+        if not weak_self():
+            return
+        stream = weak_self()._reader
+        while True:
+            frame = await stream.readexactly(int.from_bytes(await stream.readexactly(4), signed=True))
+            if not weak_self():
+                return
+            weak_self()._handle_frame(frame)
+            del frame
+
     def _handle_frame(self, frame: bytes) -> None:
         _, _, answer = self._requests[0]
         super()._handle_frame(frame)

@@ -16,12 +16,11 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient, kafka_errors, raise_for
 from betarank.kafka.noise import COMPLAINT_SECONDS
 from betarank.kafka.records import STEP_BYTES, STEP_RECORDS, Fetched, Records
+from betarank.kafka.room import FETCH_BYTES
 from betarank.kafka.topics import same_topic
 
 log = logging.getLogger(__name__)
 
-# Bytes in one fetch: enough to hide the round trip, and little enough to unpack within the CPU's cache.
-FETCH_BYTES = 2**20
 # Bytes in a fetch under a quota, at least. A broker always sends one whole batch.
 _FETCH_BYTES_MIN = 2**12
 # Milliseconds that a fetch waits for a first record. Longer waits make an idle worker cheaper.
@@ -89,22 +88,34 @@ class Reader:
         self.fetched, self._validated = Fetched(b"", offset, [], epoch), False
 
     def fetching(self) -> "asyncio.Task[_Answer]":
-        """The fetch under way, started if need be. Once it is done, `read` waits only for its turn."""
+        """The fetch under way, started if need be. Once it is done, `poll` waits only for its turn."""
         self._fetching = self._fetching or self._start_fetch()
         return self._fetching
 
     async def read(self, count: int = STEP_RECORDS, size: int = STEP_BYTES) -> Records:
         """The next records, which may be none. The limits are those of `Fetched.take`."""
-        self.fetched, self.end, stable = await self.fetching()
+        while True:
+            records = await self.poll(count, size)
+            if not self.fetched.waiting:
+                return records
+
+    async def poll(self, count: int, size: int) -> Records:
+        """As `read`, but it leaves the wait for a large batch's turn to `fetching`, and gives no records."""
+        room = self.cluster.room
+        self.fetched, self.end, stable = answer = await self.fetching()
         await self.cluster.turns.wait()
         try:
-            return self.fetched.take(count, size)
+            return room.take(self.fetched, count, size)
         finally:
             self.behind = self.position < stable
-            if self.fetched.unpacked and self.fetched.end < stable and not self._prefetching:
+            more = self.fetched.unpacked and self.fetched.end < stable
+            if more and not self._prefetching and room.may_prefetch(self):
                 self._prefetching = self._start_fetch()  # The broker works while we do.
-            if self.fetched.exhausted:
+            if self.fetched.waiting:
+                self._fetching = asyncio.create_task(self._once_admitted(answer))
+            elif self.fetched.exhausted:
                 self._fetching, self._prefetching = self._prefetching, None
+                room.prefetching.discard(self)
 
     async def bounds(self) -> tuple[int, int]:
         """The first offset and the high watermark. A fetch from a new leader can tell too low a watermark."""
@@ -135,10 +146,18 @@ class Reader:
             if task and not task.cancel() and not task.cancelled():
                 task.exception()  # Nobody is left to care, so asyncio needn't log it.
         self._fetching = self._prefetching = None
+        self.cluster.room.release(self.fetched)
+        self.cluster.room.readers.discard(self)
+        self.cluster.room.prefetching.discard(self)
         self.fetched = Fetched(b"", self.position, [], self.fetched.epoch)
         self._disconnect()
 
+    async def _once_admitted(self, answer: _Answer) -> _Answer:
+        await self.cluster.room.admit(answer.fetched)
+        return answer
+
     def _start_fetch(self) -> "asyncio.Task[_Answer]":
+        self.cluster.room.readers.add(self)
         offset, epoch = self.fetched.end, self.fetched.end_epoch
         return asyncio.create_task(self._patiently(lambda: self._fetch(offset, epoch)))
 
@@ -148,6 +167,7 @@ class Reader:
         await self._validate(offset, epoch)
         while True:
             place = self.topic.name, self.partition, self._leader_epoch, offset
+            self._fetch_bytes = min(self._fetch_bytes, self.cluster.room.fetch_bytes)
             response = await self._send(requests.fetch(*place, self._fetch_bytes, FETCH_WAIT_MS))
             raise_for(response.error_code, self.name)
             if response.topics:
@@ -155,7 +175,7 @@ class Reader:
             # A broker sends nothing in place of an answer that would pass a quota. While our other readers
             # use some of that quota, only a smaller fetch ever fits.
             self._fetch_bytes = max(self._fetch_bytes // 4, _FETCH_BYTES_MIN)
-        self._fetch_bytes = min(2 * self._fetch_bytes, FETCH_BYTES)
+        self._fetch_bytes *= 2
         [(_, [(_, code, high_watermark, stable, _, aborted, _, data)])] = response.topics
         if code == errors.OffsetOutOfRangeError.errno:
             raise OutOfRange(self.name)

@@ -23,7 +23,7 @@ Header = tuple[str, bytes | None]
 # Records, and bytes of them, handed out at once: a few milliseconds' work, within the CPU's cache.
 STEP_RECORDS, STEP_BYTES = 3000, 2**20
 # Batches, and bytes of them, after which unpacking pauses until their records have been taken.
-_AHEAD_BATCHES, _AHEAD_BYTES = 3000, 2**22
+_AHEAD_BATCHES, _AHEAD_BYTES = 3000, 2**20
 
 # Base offset, length, leader epoch and magic: what all message formats start with.
 _START = struct.Struct(">qiib")
@@ -31,6 +31,8 @@ _START = struct.Struct(">qiib")
 _REST = struct.Struct(">Ihiqqq6xi")
 _LENGTH_END, _CRC_END, _HEADER_END = 12, 21, _START.size + _REST.size
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
+
+_NO_DATA: Bytes = np.zeros(0, np.uint8)
 
 
 class Records(NamedTuple):
@@ -51,6 +53,9 @@ class Records(NamedTuple):
     def pairs(self) -> Iterator[tuple[bytes, bytes | None]]:
         """Each key and value as Python objects. A null key reads as an empty one."""
         return zip((key or b"" for key in as_bytes(self.key)), as_bytes(self.value), strict=True)
+
+
+_NO_RECORDS = Records(np.zeros(0, np.int64), np.zeros(0, np.int64), *[Texts.absent(0)] * 3)
 
 
 class BatchTooLarge(Failure):
@@ -75,9 +80,15 @@ class Fetched:
         """The same for all that was unpacked."""
         self.broker_timestamps = False
         """Whether a broker has put its own time in place of the producer's, in a batch unpacked so far."""
+        self.large = False
+        """Whether the batch that is next to be taken from unpacks to more than an ordinary one."""
+        self.admitted = False
+        """Whether that batch may be unpacked. Until then `take` gives no records. `Room` decides it."""
         self._packed = memoryview(data)
         self._aborted, self._aborting = sorted(aborted, key=lambda pair: -pair[1]), set[int]()
-        self._data: Bytes = np.zeros(0, np.uint8)
+        self._data = _NO_DATA
+        self._sources: list[tuple[int, memoryview]] = []
+        """The codec and the packed records of each batch in `_data`."""
         self._batches, self._cursor = np.zeros((0, 5), np.int64), np.zeros(3, np.int64)
 
     @property
@@ -90,15 +101,37 @@ class Fetched:
     def exhausted(self) -> bool:
         return self._all_taken and self.unpacked
 
+    @property
+    def waiting(self) -> bool:
+        return self.large and not self.admitted
+
+    @property
+    def unpacked_bytes(self) -> int:
+        return len(self._data)
+
+    def drop(self) -> None:
+        """Free the unpacked records. `take` unpacks again those that it still needs."""
+        self._data, self.admitted = _NO_DATA, False
+
     def take(self, count: int = STEP_RECORDS, size: int = STEP_BYTES) -> Records:
         """At most `count` records, and none after the one that reaches `size` bytes. There may be none."""
+        if self.waiting:
+            return _NO_RECORDS
         if self._all_taken:
             self._unpack()
+        elif not self.unpacked_bytes:
+            parts = [decompress(*source, large=self.large) for source in self._sources]
+            self._data = _joined(list(filter(None, parts)))
         fields, found = _fields(self._data, self._batches, self._cursor, self.position, count, size)
         offset, timestamp, *spans = fields[:, :found]
         records = Records(offset, timestamp, *(Texts(self._data, *spans[i : i + 2]) for i in (0, 2, 4)))
         if self._all_taken:
-            self.position, self.epoch, self._data = self.end, self.end_epoch, np.zeros(0, np.uint8)
+            self.position, self.epoch, self._data = self.end, self.end_epoch, _NO_DATA
+            self._sources = []
+            if self.unpacked:
+                self._packed = memoryview(b"")  # Even an empty slice would keep the whole fetch.
+            if self.admitted:
+                self.large = self.admitted = False
         elif len(offset):
             batch = np.searchsorted(self._batches[:, 0], offset[-1], side="right") - 1
             self.position, self.epoch = int(offset[-1]) + 1, int(self._batches[batch, 4])
@@ -109,9 +142,10 @@ class Fetched:
         return bool(self._cursor[0] == len(self._batches))
 
     def _unpack(self) -> None:
-        data, batches = bytearray(), list[tuple[int, ...]]()
-        for _ in range(_AHEAD_BATCHES):
-            if self.unpacked or len(data) >= _AHEAD_BYTES:
+        """Some ordinary batches, or one large one."""
+        parts, size, batches, self._sources = list[memoryview](), 0, list[tuple[int, ...]](), []
+        for _ in range(1 if self.large else _AHEAD_BATCHES):
+            if self.unpacked or size >= _AHEAD_BYTES:
                 break
             base, length, epoch, magic = _START.unpack_from(self._packed)
             if magic != 2:
@@ -122,23 +156,28 @@ class Fetched:
             )
             if crc32c(batch[_CRC_END:]) != crc:
                 raise Transient(f"the batch at offset {base} does not match its checksum")
+            source = attributes & _CODEC, batch[_HEADER_END:]
             payload: memoryview | None = batch[:0]
             if self._counts(batch, base + last, attributes, producer, count):
-                payload = decompress(attributes & _CODEC, batch[_HEADER_END:])
-            if payload is None and batches:
-                break  # The records before it go first.
+                payload = decompress(*source, large=self.large)
+            if payload is None and not self.large:
+                self.large = not batches  # The records before it go first.
+                break
             self._packed = self._packed[len(batch) :]
             if base + last >= self.end:
                 self.end, self.end_epoch = base + last + 1, epoch
             if payload is None:
                 first, self.position, self.epoch = max(base, self.position), self.end, epoch
+                self.large = self.admitted = False
                 raise BatchTooLarge(first, base + last, bytes(batch))
             if payload:
                 by_broker = bool(attributes & _APPEND_TIME)
                 self.broker_timestamps |= by_broker
                 batches.append((base, count, last_time if by_broker else first_time, by_broker, epoch))
-                data += payload
-        self._data, self._batches = np.frombuffer(data, np.uint8), np.array(batches, np.int64).reshape(-1, 5)
+                self._sources.append(source)
+                parts.append(payload)
+                size += len(payload)
+        self._data, self._batches = _joined(parts), np.array(batches, np.int64).reshape(-1, 5)
         self._cursor[:] = 0
 
     def _counts(self, batch: memoryview, last: int, attributes: int, producer: int, count: int) -> bool:
@@ -170,6 +209,13 @@ def parse_headers(wire: bytes) -> list[Header]:
         ((name or b"").decode(errors="replace"), value)
         for name, value in zip(parts[::2], parts[1::2], strict=True)
     ]
+
+
+def _joined(parts: list[memoryview]) -> Bytes:
+    """Writable, or numba would compile again. One part may be large, and is not copied if it need not be."""
+    if len(parts) == 1 and not parts[0].readonly:
+        return np.frombuffer(parts[0], np.uint8)
+    return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
 def _is_abort(marker: bytearray) -> bool:

@@ -21,8 +21,8 @@ class Input:
         """Where we had come to in an earlier topic of this name, while this one may go on with copies."""
 
     async def read(self, count: int, size: int) -> Records:
-        """As `Reader.read`, less the copies of records that were read from an earlier topic."""
-        records, copies = await self.reader.read(count, size), 0
+        """As `Reader.poll`, less the copies of records that were read from an earlier topic."""
+        records, copies = await self.reader.poll(count, size), 0
         if self._sought and len(records.offset):
             try:
                 copies, found = self._trail.copies_up_to(self._sought, records)
