@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,17 @@ def test_the_error_holds_among_many_comments(digits, size):
     found = one_group(up, down)
     for row in (0, found.argmax(), found.argmin(), (up + down).argmax(), (up + down).argmin()):
         assert abs(found[row] - chance((up[row], down[row]), (up, down)).mean()) < 1e-9
+
+
+def test_narrow_posteriors_far_apart_take_little_memory():
+    """All their cells at once would take 250 MiB."""
+    up, down = (10 ** np.random.default_rng(1).uniform(9, 12, (2, 50_000))).astype(np.int64)
+    tracemalloc.start()
+    try:
+        one_group(up, down)
+        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_groups_of_all_sizes_are_kept_apart():
