@@ -2,7 +2,9 @@
 
 import random
 import sqlite3
+import tracemalloc
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from urllib.parse import quote
@@ -12,6 +14,7 @@ from sqlalchemy import Engine, event
 
 import betarank
 from betarank.order.methods import METHODS, Method
+from betarank.settings import Settings
 from betarank.state.rows import PINNED, REMOVED
 from betarank.store.queries import Comment
 from betarank.web import paging, placeholders
@@ -128,6 +131,39 @@ def test_too_many_comments_for_another_method_are_refused(api, store, monkeypatc
     put(store, ladder(5))
     assert api.get("/threads/t", 422, method="net")["error"] == "too_large"
     assert api.get("/threads/t")["total"] == 5
+
+
+@on_sqlite_only
+def test_ids_past_their_share_of_the_memory_are_refused(api, store, monkeypatch):
+    monkeypatch.setattr(paging, "IDS_SHARE", 500 / Settings().memory)
+    put(store, [Row(letter * 200, thread=thread) for thread in ("ab", "abc") for letter in thread])
+    assert api.get("/threads/ab", method="net")["total"] == 2
+    assert "--memory" in api.get("/threads/abc", 422, method="net")["message"]
+
+
+def test_a_group_that_is_read_in_blocks_is_ranked_whole(api, store, monkeypatch):
+    monkeypatch.setattr(paging, "_READ_AT_ONCE", 3)
+    put(store, [Row(f"é{number}", key=number // 4, up=number * 5 % 9) for number in range(9)])
+    first = api.get("/threads/t", method="net", limit=4)
+    rest = api.get("/threads/t", method="net", cursor=first["next"])
+    assert ids(first) + ids(rest) == [f"é{up * 2 % 9}" for up in range(8, -1, -1)]
+
+
+@on_sqlite_only
+def test_requests_for_another_method_hold_one_group_at_a_time_and_its_ids_once(api, store, monkeypatch):
+    """The stored method is not the worker's, as after a change of method, so three threads answer."""
+    count, draw = 20_000, random.Random(1).randrange
+    monkeypatch.setattr(paging, "_READ_AT_ONCE", count // 20)
+    rows = [Row(f"😀{number:0250}", up=draw(10**9), down=draw(10**9)) for number in range(count)]
+    put(store, rows, method=Method("net"))
+    api.get("/threads/t", method="pairwise")
+    tracemalloc.start()
+    try:
+        with ThreadPoolExecutor() as clients:
+            list(clients.map(lambda _: api.get("/threads/t", method="pairwise", limit=1), range(3)))
+        assert tracemalloc.get_traced_memory()[1] < 550 * count
+    finally:
+        tracemalloc.stop()
 
 
 @on_sqlite_only

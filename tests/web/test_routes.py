@@ -87,11 +87,11 @@ def test_slow_requests_hold_up_no_others_and_too_many_are_refused(api, store, mo
     put(store, [Row("c")])
     entered, release, ranking = threading.Event(), threading.Event(), answers.ranking
 
-    def held(snapshot, query):
+    def held(snapshot, query, memory):
         if query.method:
             entered.set()
             release.wait(30)
-        return ranking(snapshot, query)
+        return ranking(snapshot, query, memory)
 
     monkeypatch.setattr(answers, "ranking", held)
     monkeypatch.setattr(pool, "WAITING_MAX", 1)

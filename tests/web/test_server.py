@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+import tracemalloc
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -106,6 +107,27 @@ def test_a_new_connection_replaces_the_stalest_that_is_not_being_answered(connec
     assert until_closed(others[0]) == b""
     held.set()
     assert waiting.recv(1000).endswith(b"fine")
+
+
+@pytest.mark.parametrize("client", ["reads nothing", "reads all and stays", "sends long headers"])
+def test_all_clients_together_hold_bounded_memory(monkeypatch, client):
+    async def answer(_):
+        return web.Response(body=bytes(answer_bytes))
+
+    # The kernel takes a few MiB of an answer that nobody reads.
+    count, answer_bytes = (400, 1) if client == "sends long headers" else (30, 6 * 2**20)
+    headers = (b"A: " + b"a" * 8000 + b"\r\n") * (15 if client == "sends long headers" else 0)
+    monkeypatch.setattr(server, "CLIENT_SECONDS", 100)
+    with served([web.get("/", answer)]) as port, ExitStack() as stack:
+        tracemalloc.start()
+        stack.callback(tracemalloc.stop)
+        for _ in range(count):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=30))
+            connection.sendall(GET[:-2] + headers + b"\r\n")
+            received = len(connection.recv(1000))
+            while client == "reads all and stays" and received < answer_bytes:
+                received += len(connection.recv(2**20))
+        assert tracemalloc.get_traced_memory()[0] < 3 * server.ALL_CLIENTS_BYTES
 
 
 MALFORMED = [

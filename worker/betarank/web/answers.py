@@ -3,6 +3,9 @@
 import numpy as np
 from aiohttp import web
 
+from betarank.beta.chance import chances
+from betarank.beta.interval import credible_interval
+from betarank.beta.median import median_odds
 from betarank.order.methods import Method
 from betarank.state.rows import PINNED, REMOVED
 from betarank.store.queries import Comment, Snapshot
@@ -23,12 +26,13 @@ def threads(snapshot: Snapshot, query: ThreadsQuery) -> Threads:
     return Threads([Thread(*found) for found in snapshot.threads(query.start, query.limit).items()])
 
 
-def ranking(snapshot: Snapshot, query: RankingQuery) -> Page:
-    return _Answer(snapshot, query).page()
+def ranking(snapshot: Snapshot, query: RankingQuery, memory: int) -> Page:
+    """`memory` is the setting."""
+    return _Answer(snapshot, query, memory).page()
 
 
 class _Answer:
-    def __init__(self, snapshot: Snapshot, query: RankingQuery) -> None:
+    def __init__(self, snapshot: Snapshot, query: RankingQuery, memory: int) -> None:
         source = snapshot.source(query.thread)
         if source is None:
             raise web.HTTPNotFound(text=f"no comment is stored for the thread {query.thread!r}")
@@ -44,7 +48,7 @@ class _Answer:
         self._order = (
             StoredOrder(*where)
             if self._name == source.method
-            else OtherOrder(*where, Method(self._name, source.prior, seed=seed))
+            else OtherOrder(*where, Method(self._name, source.prior, seed=seed), memory)
         )
 
     def page(self) -> Page:
@@ -100,10 +104,6 @@ def _entry(comment: Comment) -> Entry:
 
 def _explain(entries: list[Entry], visible: list[Comment], prior: tuple[int, int]) -> None:
     """`visible` are the entries' own comments, and the one after them if there is one."""
-    from betarank.beta.chance import chances  # The worker starts without these.
-    from betarank.beta.interval import credible_interval
-    from betarank.beta.median import median_odds
-
     up = np.array([comment.up for comment in visible], np.int64)
     down = np.array([comment.down for comment in visible], np.int64)
     low, high = credible_interval(up, down, prior, _INTERVAL_MASS)

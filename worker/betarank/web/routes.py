@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -64,7 +64,7 @@ def routes(database: Database, status: Status, settings: Settings) -> list[web.R
     async def ranking(request: web.Request) -> web.Response:
         query = _parse(request, RankingQuery)
         pool = index_pool if query.method in (None, settings.method) else rerank_pool
-        return await read(pool, answers.ranking, query)
+        return await read(pool, partial(answers.ranking, memory=settings.memory), query)
 
     async def threads(request: web.Request) -> web.Response:
         return await read(index_pool, answers.threads, _parse(request, ThreadsQuery))

@@ -23,6 +23,8 @@ CLIENT_SECONDS = 10
 IDLE_SECONDS = 75
 # Bytes that a client may send before it is answered. Ours are a URL and some headers.
 REQUEST_BYTES_MAX = 2**17
+# Bytes of all requests and answers that are under way. aiohttp and asyncio hold about two copies.
+ALL_CLIENTS_BYTES = 2**23
 # Connections at once. They also get at most a third of the descriptors, as Kafka and SQL need theirs.
 CONNECTIONS_MAX = 512
 # Connections accepted in one turn of the loop. Those of about four turns are open before the limit applies.
@@ -68,6 +70,8 @@ class _Clients:
         descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._most = min(CONNECTIONS_MAX, descriptors // 3) if descriptors > 0 else CONNECTIONS_MAX
         self._connections: set[_Connection] = set()
+        self._held: dict[_Connection, int] = {}
+        """The bytes of each one's requests and unsent answer."""
         self._quiet_until = 0.0
 
     def add(self, connection: "_Connection") -> None:
@@ -78,6 +82,16 @@ class _Clients:
 
     def discard(self, connection: "_Connection") -> None:
         self._connections.discard(connection)
+        self._held.pop(connection, None)
+
+    def hold(self, connection: "_Connection", size: int) -> None:
+        """Note what a connection holds now. If that makes too much, the others that hold most must go."""
+        self._held.pop(connection, None)
+        while self._held and sum(self._held.values()) + size > ALL_CLIENTS_BYTES:
+            largest = max(self._held, key=self._held.__getitem__)
+            largest.drop(f"requests and unread answers take over {ALL_CLIENTS_BYTES >> 20} MiB")
+        if connection in self._connections:
+            self._held[connection] = size
 
     def complain(self, peer: str, reason: str) -> None:
         if (now := time.monotonic()) >= self._quiet_until:
@@ -97,11 +111,14 @@ class _Connection(web.RequestHandler):
         self.answering = False
         self.since = time.monotonic()
         """When it was opened or last answered."""
-        self._clients, self._unanswered_bytes = clients, 0
+        self._clients, self._unanswered_bytes, self._answer_bytes = clients, 0, 0
+        self._request_bytes = 0
+        """Those of the request that was last taken up, which aiohttp keeps until the next."""
         self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._wire = cast(asyncio.Transport, transport)  # aiohttp forgets it before all is sent.
+        self._wire.set_write_buffer_limits(0)  # An answer is not finished while any of it is left here.
         self._clients.add(self)
         self._allow(CLIENT_SECONDS)
         super().connection_made(transport)
@@ -118,7 +135,17 @@ class _Connection(web.RequestHandler):
         if self._unanswered_bytes > REQUEST_BYTES_MAX:
             self.drop(f"its request is over {REQUEST_BYTES_MAX} bytes")
         else:
+            self._note_bytes()
             super().data_received(data)
+
+    async def finish_response(self, request: Any, resp: Any, start_time: Any) -> Any:
+        self._answer_bytes = resp.content_length or 0
+        self._note_bytes()
+        try:
+            return await super().finish_response(request, resp, start_time)
+        finally:
+            resp.body, self._answer_bytes = None, 0  # aiohttp would keep it until the next request.
+            self._note_bytes()
 
     async def start(self) -> None:
         try:
@@ -132,7 +159,7 @@ class _Connection(web.RequestHandler):
             super().log_exception(*arguments, **options)
 
     def begin_answer(self) -> None:
-        self.answering, self._unanswered_bytes = True, 0
+        self.answering, self._request_bytes, self._unanswered_bytes = True, self._unanswered_bytes, 0
         self._allow(None)
 
     def end_answer(self) -> None:
@@ -145,6 +172,9 @@ class _Connection(web.RequestHandler):
             self._clients.complain(self._wire.get_extra_info("peername", "?")[0], reason)
         self._clients.discard(self)
         self._wire.abort()
+
+    def _note_bytes(self) -> None:
+        self._clients.hold(self, self._request_bytes + self._unanswered_bytes + self._answer_bytes)
 
     def _allow(self, seconds: float | None) -> None:
         if self._timer:
