@@ -17,13 +17,13 @@ from itertools import chain, count, islice, repeat
 from pathlib import Path
 
 import psutil
+from betarank.state.threads import Threads
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from betarank.columns.texts import Texts
 from betarank.events.decode import decode
 from betarank.events.partition import partitions_of
 from betarank.order.methods import Method
-from betarank.state.threads import Threads
 from tests import servers
 from tests.integration.site import Site
 from tests.order.crowds import CRAFTED, KNOT, band

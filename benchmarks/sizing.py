@@ -11,12 +11,12 @@ from contextlib import closing
 from itertools import islice
 
 import psutil
+from betarank.state.threads import Threads
 
 from benchmarks.race import loads
 from betarank.columns.texts import Texts
 from betarank.events.decode import decode
 from betarank.order.methods import Method
-from betarank.state.threads import Threads
 from betarank.store.database import Database, Mark
 from tests import servers
 from tests.store.rows import sql

@@ -49,7 +49,7 @@ def test_a_variable_that_was_meant_as_a_setting_is_an_error(name):
 
 
 def test_a_deployments_own_variables_are_ignored_and_named(tmp_path):
-    own = "VERSION IMAGE IMAGE_TAG TAG HOME ENV COMMIT RELEASE REVISION BUILD URL USER UID NAMESPACE MEMORY"
+    own = "VERSION IMAGE IMAGE_TAG TAG HOME ENV COMMIT RELEASE REVISION BUILD URL USER UID NAMESPACE CPUS"
     names = [f"BETARANK_{name}" for name in own.split()]
     (tmp_path / "votes.csv").write_text("comment,vote\na,1")
     result = betarank("rank", tmp_path / "votes.csv", **dict.fromkeys(names, "1.4.2"))

@@ -61,10 +61,9 @@ def test_texts_keep_any_strings_and_compare_by_code_point(strings):
     assert np.sign(compare_texts(texts, 0, texts, 1)) == (strings[0] > strings[1]) - (strings[0] < strings[1])
 
 
-def test_ids_act_like_a_dict_and_give_their_room_back():
-    rng, known = random.Random(1), {}
-    ids = Ids.of(Texts.of([""]), np.zeros(1, np.int64), (1, 2))
-    for _ in range(200):
+def test_ids_act_like_a_dict():
+    rng, known, ids = random.Random(1), {}, Ids.empty((1, 2))
+    for _ in range(50):
         keys = [(rng.randrange(3), "x" * rng.randrange(20) + str(rng.randrange(30))) for _ in range(100)]
         texts = Texts.of([text for _, text in keys])
         ids = ids.with_room(len(keys), len(texts.data))
@@ -72,9 +71,5 @@ def test_ids_act_like_a_dict_and_give_their_room_back():
             assert find_id(ids, key[0], texts, i) == known.get(key, -1)
             if key not in known:
                 known[key] = add_id(ids, key[0], texts, i)
-        gone = rng.sample(sorted(known), len(known) // 8)
-        ids = ids.without(np.array([known.pop(key) for key in gone]))
         assert ids.texts.take(np.array(list(known.values()))).strings() == [text for _, text in known]
-    assert ids.in_use == len(known)
-    assert ids.rows < 1000
-    assert ids.text_bytes < 30_000
+    assert ids.rows == len(known)

@@ -1,48 +1,80 @@
 """Any history of events, checkpoints, crashes and restored backups ends as the plain model does."""
 
 import json
+import math
 import random
 
 import pytest
 
-from betarank.state import sweep
+from betarank.state.partition import PartitionState
 from tests.reference_threads import Model, random_events
-from tests.state.driver import Driver
+from tests.state.driver import Driver, as_batch, assert_no_stray_records, voter_records
+
+
+def sql_by_thread(driver):
+    threads = {}
+    for table in (driver.comments, {key: total for key, total in driver.totals.items() if total != (0,)}):
+        for (thread, name), row in table.items():
+            threads.setdefault(thread, set()).add((name, row))
+    return threads
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_topic_and_sql_match_the_model_through_crashes(seed, monkeypatch):
+def test_topic_and_sql_match_the_model_through_crashes_and_evictions(seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(sweep, "STEP_ROWS", rng.choice([40, 2**20]))
-    monkeypatch.setattr(sweep, "STEP_CHANGES", rng.choice([2, 2**13]))
-    top, driver, model = rng.choice([2, 100]), Driver(), Model()
-    driver.restart(top=top)
-    backup = driver.back_up()
-    for step in range(40):
-        events = list(random_events(rng, rng.randrange(60), threads=3 + step // 2, voters=10 + step))
+    top, memory = rng.choice([2, 100]), rng.choice([1, 20_000, math.inf])
+    driver, model = Driver(top=top, memory=memory), Model()
+    backup, share = driver.back_up(), rng.choice([1, 2**-11, 2**-14])
+    comments, voters = rng.choice([(12, 10), (12, 10), (60, 200)])
+    for step in range(30):
+        threads = 3 + step // 2
+        events = list(random_events(rng, rng.randrange(comments * 5), threads, comments, voters + step))
         if rng.random() < 0.15:  # A crash before the commit.
             too_late = list(driver.too_late)
             driver.apply(events)
-            driver.threads.take_changes()
+            driver.state.take_changes(share)
             driver.restart(top=top)
             driver.too_late = too_late
         driver.apply(events)
         for event in events:
             model.apply(event)
-        driver.checkpoint(tidy=rng.random() < 0.7)
+        driver.checkpoint(rng.choice([share, 1]), tidy=rng.random() < 0.7)
         if rng.random() < 0.5:
-            driver.write_sql()
+            driver.write_sql(rng.choice([5, 10**9]))
         if rng.random() < 0.1:
             backup = driver.back_up()
         if rng.random() < 0.05:
             driver.restore(backup)
         if rng.random() < 0.1:
-            assert driver.settle() == model.groups()
+            assert driver.settle(share) == model.groups()
     assert driver.settle() == model.groups()
     assert driver.too_late == model.too_late
     comments = [comment for thread in model.threads.values() for comment in thread.values()]
     kept = sum(len(comment.votes) for comment in comments if comment.fields["status"] != "deleted")
-    assert driver.threads.state.votes.rows == kept
+    assert driver.state.head.voter_records == voter_records(driver) == kept
+    assert_no_stray_records(driver)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sql_never_shows_half_a_checkpoint_of_a_thread(seed):
+    rng = random.Random(seed)
+    driver, prompt = Driver(memory=rng.choice([5000, math.inf])), Driver()
+    backup, shown = driver.back_up(), []
+    for _ in range(60):
+        events = list(random_events(rng, 20, threads=12, ending=0, erasing=0))
+        for each in (driver, prompt):
+            each.apply(events)
+        prompt.settle()
+        shown.append(sql_by_thread(prompt))
+        driver.checkpoint()
+        if rng.random() < 0.1:
+            driver.restart()
+        if rng.random() < 0.1:
+            backup = driver.back_up() if rng.random() < 0.7 else driver.restore(backup) or backup
+        rows = driver.write_sql(rows_max=10)
+        assert len(rows.comments.up) <= 10 or len(set(rows.comments.thread.strings())) == 1
+        for thread, rows in sql_by_thread(driver).items():
+            assert any(rows == earlier.get(thread) for earlier in shown)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -65,11 +97,21 @@ def test_a_record_is_published_only_when_its_content_changes(seed):
         for key, value, _ in driver.checkpoint().rankings:
             old, new = (text and json.loads(text) | {"version": 0} for text in (before.get(key), value))
             assert old != new
+            before[key] = value
+        driver.state.cache.drop()
 
 
-def test_a_listing_is_what_a_checkpoint_would_publish():
-    events = list(random_events(random.Random(1), 3000, threads=40))
-    listing = Driver(events).threads.listing()
+@pytest.mark.parametrize("erasing", [0, 0.01])
+@pytest.mark.parametrize("run_entries", [2**14 + 100, 2**19])
+def test_a_listing_is_what_a_checkpoint_would_publish(erasing, run_entries, monkeypatch):
+    monkeypatch.setattr("betarank.state.partition.RUN_ENTRIES_MAX", run_entries)
+    events, state = (
+        list(random_events(random.Random(1), 3000, 40, erasing=erasing)),
+        PartitionState.unranked(),
+    )
+    for start in range(0, len(events), 100):
+        state.apply(as_batch(events[start : start + 100]))
+    listing = state.listing()
     columns = (*(texts.strings() for texts in listing[:3]), listing.up.tolist(), listing.down.tolist())
     expected = Model(events).groups()
     assert sorted(zip(*columns, strict=True)) == sorted(

@@ -1,25 +1,23 @@
 """An erasure takes effect in the order sent, in whatever order the partitions' events arrive."""
 
-import json
+import math
 import random
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from betarank.columns.texts import Texts
 from betarank.events.batch import Kind
-from betarank.events.decode import decode
 from betarank.state.clock import TICKS_A_MILLISECOND, event_times
 from tests.reference_threads import Model
-from tests.state.driver import Driver
+from tests.state.driver import Driver, as_batch, assert_no_stray_records, voter_records
 
 DOORS, THREADS, COMMENTS, NOW = 3, 8, 8, 10**12
 
 
 def sent_events(rng):
     """Each event with the partition that it enters by. A thread's own events share one."""
-    for _ in range(400):
+    for _ in range(800):
         roll, voter, thread = rng.random(), f"u{rng.randrange(12)}", rng.randrange(THREADS)
         target = {"thread": f"t{thread}", "comment": f"c{rng.randrange(COMMENTS)}", "voter": voter}
         if roll < 0.03:
@@ -34,13 +32,10 @@ def sent_events(rng):
             yield thread % DOORS, target | {"vote": rng.choice([1, 1, -1, 0])}
 
 
-def as_batch(events):
-    return decode(Texts.of([json.dumps(event) for event in events]))[0]
-
-
 @pytest.mark.parametrize("seed", range(40))
 def test_any_interleaving_of_partitions_ends_as_the_order_sent_does(seed):
-    rng, driver, clocks = random.Random(seed), Driver(), [0] * DOORS
+    rng, clocks = random.Random(seed), [0] * DOORS
+    driver, share = Driver(memory=rng.choice([1, math.inf])), rng.choice([1, 2**-14])
     sent = list(sent_events(rng))
     waiting = [
         [(millisecond, event) for millisecond, (door, event) in enumerate(sent, 1) if door == number]
@@ -54,19 +49,19 @@ def test_any_interleaving_of_partitions_ends_as_the_order_sent_does(seed):
             continue
         batch, timestamps = as_batch(event for _, event in taken), np.array([time for time, _ in taken])
         times, clocks[door] = event_times(timestamps, batch.kind, clocks[door], NOW)
-        driver.threads.apply(batch, times)
+        driver.state.apply(batch, times)
         if rng.random() < 0.3:
             earliest = min((rest[0][0] for rest in waiting if rest), default=NOW)
-            driver.threads.settle(earliest * TICKS_A_MILLISECOND - 1)
-        driver.checkpoint()
+            driver.state.settle(earliest * TICKS_A_MILLISECOND - 1)
+        driver.checkpoint(share)
         if rng.random() < 0.1:
             driver.restart()
-    driver.threads.settle(driver.threads.last_to_settle)
+    driver.state.settle(driver.state.head.last_to_settle)
     model = Model(event for _, event in sent)
     assert driver.settle() == model.groups()
     kept = sum(len(comment.votes) for thread in model.threads.values() for comment in thread.values())
-    assert driver.threads.state.votes.rows == kept
-    assert not [key for key in driver.changelog if key.startswith(b"history")]
+    assert driver.state.head.voter_records == voter_records(driver) == kept
+    assert_no_stray_records(driver)
 
 
 def test_times_follow_the_offsets_whatever_the_timestamps_say():

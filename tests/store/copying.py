@@ -7,7 +7,8 @@ from unittest.mock import patch
 
 from betarank.store import database
 from betarank.stream import copier
-from betarank.stream.status import PartitionStatus
+from betarank.stream.memory import Memory
+from betarank.stream.status import PartitionStatus, Status
 from tests.integration.site import eventually
 from tests.state.driver import Driver
 
@@ -25,7 +26,14 @@ class Copying(ExitStack):
         self.taken, self.written, self.faults = [], [], []
         self.loop, self._committed = asyncio.new_event_loop(), asyncio.Lock()
         self._copier = copier.Copier(
-            self.database, "site", 0, self.driver.threads, self._committed, self.status, None
+            self.database,
+            "site",
+            0,
+            self.driver.state,
+            Memory(2**30, Status()),
+            self._committed,
+            self.status,
+            None,
         )
 
     def __enter__(self):
@@ -68,7 +76,7 @@ class Copying(ExitStack):
 
     def _watch(self):
         take_rows, write, transaction = (
-            self.driver.threads.take_rows,
+            self.driver.state.unsent.take,
             self.database.write,
             database.transaction,
         )
@@ -93,5 +101,5 @@ class Copying(ExitStack):
                 self.faults.append(str(fault))
                 raise
 
-        self.driver.threads.take_rows, self.database.write = counted_take, counted_write
+        self.driver.state.unsent.take, self.database.write = counted_take, counted_write
         self.enter_context(patch.object(database, "transaction", noted_transaction))

@@ -50,7 +50,8 @@ def put(database, rows, partition=0, method=None, **options):
     """Write the next checkpoint."""
     since = database.mark(partition)
     to = Mark("state", since.checkpoint + 1 if since else 1)
-    database.write(partition, since, to, method or Method("pairwise"), rows_of(rows, **options))
+    rows = rows_of(rows, **options)._replace(replaced=None if since else (b"", None))
+    database.write(partition, since, to, method or Method("pairwise"), rows)
 
 
 def sql(url, statement):

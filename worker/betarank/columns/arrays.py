@@ -30,6 +30,42 @@ def with_room(array: NDArray[Any], length: int) -> NDArray[Any]:
     return longer
 
 
+def as_table(records: Records) -> Ints:
+    """The same memory as rows of 64-bit numbers."""
+    return records.view(np.int64).reshape(-1, records.itemsize // 8)
+
+
+def divided_up(counts: Ints, size: int) -> Ints:
+    """How many pieces of this size each count needs."""
+    return -(-counts // size)
+
+
+def numbered(counts: Ints) -> tuple[Ints, Ints]:
+    """For groups of these sizes, laid end to end: each member's group, and its number within it.
+
+    >>> numbered(np.array([2, 0, 1]))
+    (array([0, 0, 2]), array([0, 1, 0]))
+    """
+    group = np.arange(len(counts)).repeat(counts)
+    return group, np.arange(len(group)) - (counts.cumsum() - counts)[group]
+
+
+def sums(group: Ints, values: Ints, groups: int) -> Ints:
+    """The sum of each group's values. It wraps around at 64 bits."""
+    totals = np.zeros(groups, np.int64)
+    np.add.at(totals, group, values)
+    return totals
+
+
+def fitting(sizes: Ints, limit: float) -> int:
+    """How many of the first sizes add up to no more than the limit, but at least one if there is any.
+
+    >>> fitting(np.array([3, 4, 5]), 7), fitting(np.array([9]), 7)
+    (2, 1)
+    """
+    return min(max(int(sizes.cumsum().searchsorted(limit, side="right")), 1), len(sizes))
+
+
 def _zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     size = length * dtype.itemsize
     if size < _MAPPED_BYTES_MIN:

@@ -5,61 +5,40 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Ints, with_room
-from betarank.columns.index import CODE_MASK, add_entry, fitted, probe, remove_entry
+from betarank.columns.index import CODE_MASK, LOAD_MAX, add_entry, fitted, probe
 from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.siphash import siphash
 from betarank.columns.texts import Texts, compare_texts, copy_text
 
-_ROWS, _BYTES, _FREE = range(3)
+_ROWS, _BYTES = range(2)
 
 
 class Ids(NamedTuple):
-    """The text of a row that is not in use is empty."""
-
     texts: Texts
     scope: Ints
     slots: Ints
-    free: Ints
-    """A stack of rows to use again."""
     used: Ints
-    """How much of `texts`' rows, of its bytes and of `free` is in use."""
+    """How many of `texts`' rows, and of its bytes, are in use."""
     secret: tuple[int, int]
 
     @staticmethod
-    def of(texts: Texts, scope: Ints, secret: tuple[int, int]) -> "Ids":
-        free = np.flatnonzero(texts.size == 0)[::-1].copy()
-        used = np.array([len(scope), len(texts.data), len(free)])
-        ids = Ids(texts, scope, np.zeros(0, np.int64), free, used, secret).with_room(0, 0)
-        _index_all(ids)
-        return ids
+    def empty(secret: tuple[int, int]) -> "Ids":
+        texts = Texts(np.zeros(1, np.uint8), np.zeros(1, np.int64), np.zeros(1, np.int64))
+        return Ids(texts, np.zeros(1, np.int64), np.zeros(8, np.int64), np.zeros(2, np.int64), secret)
 
     def with_room(self, rows: int, size: int) -> "Ids":
         """The same ids, with room for `rows` more, of `size` bytes in all."""
-        rows += int(self.used[_ROWS])
+        rows += self.rows
         data, start, sizes = self.texts
-        texts = Texts(
-            with_room(data, self.used[_BYTES] + size), with_room(start, rows), with_room(sizes, rows)
-        )
-        scope, free = with_room(self.scope, rows), with_room(self.free, rows)
-        return Ids(texts, scope, fitted(self.slots, rows), free, self.used, self.secret)
+        texts = Texts(with_room(data, self.text_bytes + size), with_room(start, rows), with_room(sizes, rows))
+        return Ids(texts, with_room(self.scope, rows), fitted(self.slots, rows), self.used, self.secret)
 
-    def without(self, rows: Ints) -> "Ids":
-        """Free these rows. Their bytes are dropped once half of all bytes are unused."""
-        _release(self, rows)
-        if 2 * (self.texts.size.sum() + self.rows) > self.used[_BYTES]:
-            return self
-        texts = Texts.split(self.texts.joined())
-        self.used[_BYTES] = len(texts.data)
-        return self._replace(texts=texts)
+    def has_room(self, rows: int) -> bool:
+        return self.rows + rows <= min(len(self.scope), len(self.slots) * LOAD_MAX)
 
     @property
     def rows(self) -> int:
-        """All rows in use lie below this."""
         return int(self.used[_ROWS])
-
-    @property
-    def in_use(self) -> int:
-        return int(self.used[_ROWS] - self.used[_FREE])
 
     @property
     def text_bytes(self) -> int:
@@ -107,36 +86,26 @@ def _holds(ids: Ids, row: int, scope: int, texts: Texts, i: int) -> bool:
 
 @lean_kernel
 def add_id(ids: Ids, scope: int, texts: Texts, i: int) -> int:
-    """Give a row to an id that has none. There must be room."""
-    used = ids.used
-    if used[_FREE]:
-        used[_FREE] -= 1
-        row = ids.free[used[_FREE]]
-    else:
-        row = used[_ROWS]
-        used[_ROWS] += 1
-    ids.scope[row], ids.texts.start[row], ids.texts.size[row] = scope, used[_BYTES], texts.size[i]
-    used[_BYTES] = copy_text(texts, i, ids.texts.data, used[_BYTES])
+    """Give the next row to an id that has none. There must be room."""
+    row = reserve_rows(ids, np.int64(1))
+    place_id(ids, row, scope, texts, i)
+    return row
+
+
+@lean_kernel
+def reserve_rows(ids: Ids, count: np.int64) -> int:
+    """The first of so many new rows. Their texts are empty until `place_id` fills them."""
+    ids.used[_ROWS] += count
+    return int(ids.used[_ROWS] - count)
+
+
+@lean_kernel
+def place_id(ids: Ids, row: int, scope: int, texts: Texts, i: int) -> None:
+    ids.scope[row], ids.texts.start[row], ids.texts.size[row] = scope, ids.used[_BYTES], texts.size[i]
+    ids.used[_BYTES] = copy_text(texts, i, ids.texts.data, ids.used[_BYTES])
     add_entry(ids.slots, _code(ids.secret, scope, texts, i), row)
-    return int(row)
 
 
 @lean_kernel
 def _code(secret: tuple[int, int], scope: int, texts: Texts, i: int) -> int:
     return siphash((secret[0] ^ scope, secret[1]), texts, i)[0] & CODE_MASK
-
-
-@lean_kernel
-def _index_all(ids: Ids) -> None:
-    for row in range(ids.used[_ROWS]):
-        if ids.texts.size[row]:
-            add_entry(ids.slots, _code(ids.secret, ids.scope[row], ids.texts, row), row)
-
-
-@lean_kernel
-def _release(ids: Ids, rows: Ints) -> None:
-    for row in rows:
-        remove_entry(ids.slots, _code(ids.secret, ids.scope[row], ids.texts, row), row)
-        ids.texts.size[row] = 0
-        ids.free[ids.used[_FREE]] = row
-        ids.used[_FREE] += 1

@@ -17,9 +17,9 @@ LOAD_MAX = 0.8
 
 
 def fitted(slots: Ints, count: int) -> Ints:
-    """An index with the same entries and room for `count` in all, but not far more."""
+    """An index with the same entries and room for `count` in all."""
     size = 2 ** int(count / LOAD_MAX + 8).bit_length()
-    if size <= len(slots) <= max(4 * size, 2**14):
+    if size <= len(slots):
         return slots
     resized = np.zeros(size, np.int64)
     _copy_entries(slots, resized)
@@ -42,21 +42,6 @@ def add_entry(slots: Ints, code: int, row: int) -> None:
     while slots[at & mask]:
         at += 1
     slots[at & mask] = code << 32 | row + 1
-
-
-@lean_kernel
-def remove_entry(slots: Ints, code: int, row: int) -> None:
-    """Close the gap by moving later entries back, so that no marker is left behind."""
-    mask, gap = len(slots) - 1, code
-    while slots[gap & mask] != code << 32 | row + 1:
-        gap += 1
-    at = gap + 1
-    while slots[at & mask]:
-        slot = slots[at & mask]
-        if (at - (slot >> 32)) & mask >= at - gap:
-            slots[gap & mask], gap = slot, at
-        at += 1
-    slots[gap & mask] = 0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A column of UTF-8 texts in one buffer."""
+"""A column of texts in one buffer: UTF-8, or any bytes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -44,6 +44,12 @@ class Texts(NamedTuple):
         return Texts(np.frombuffer(bytearray(joined), np.uint8), np.cumsum(spans) - spans, size)
 
     @staticmethod
+    def cut(data: Bytes, size: Ints) -> "Texts":
+        """The inverse of `concatenated`."""
+        spans = np.maximum(size, 0)
+        return Texts(data, spans.cumsum() - spans, size)
+
+    @staticmethod
     def absent(count: int) -> "Texts":
         return Texts(np.zeros(0, np.uint8), np.zeros(count, np.int64), np.full(count, ABSENT))
 
@@ -59,7 +65,15 @@ class Texts(NamedTuple):
 
     def joined(self) -> bytes:
         """The texts with a newline between them. No id holds one."""
-        return _join(*self)[:-1].tobytes()
+        return _join(*self, 1)[:-1].tobytes()
+
+    def concatenated(self) -> Bytes:
+        """The texts end to end."""
+        return _join(*self, 0)
+
+    def lines(self) -> list[bytes]:
+        """The texts, which must hold no newline."""
+        return self.joined().split(b"\n") if len(self.size) else []
 
     def at(self, row: int) -> bytes:
         return self.data[self.start[row] :][: max(self.size[row], 0)].tobytes()
@@ -90,13 +104,14 @@ def copy_text(texts: Texts, row: int, out: Bytes, at: int) -> int:
 
 
 @kernel
-def _join(data: Bytes, start: Ints, size: Ints) -> Bytes:
+def _join(data: Bytes, start: Ints, size: Ints, newlines: int) -> Bytes:
     texts, at = Texts(data, start, size), 0
-    out = np.empty(np.maximum(size, 0).sum() + len(size), np.uint8)
+    out = np.empty(np.maximum(size, 0).sum() + newlines * len(size), np.uint8)
     for row in range(len(size)):
         at = copy_text(texts, row, out, at)
-        out[at] = _NEWLINE
-        at += 1
+        if newlines:
+            out[at] = _NEWLINE
+            at += 1
     return out
 
 

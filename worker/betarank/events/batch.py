@@ -56,6 +56,9 @@ class Batch(NamedTuple):
     version: Ints
     versioned: Flags
 
+    def take(self, rows: slice) -> "Batch":
+        return Batch._make(each.take(rows) if isinstance(each, Texts) else each[rows] for each in self)
+
     @staticmethod
     def blank(count: int) -> "Batch":
         """Votes with every field absent. Fill it with `_replace`: all its columns but `kind` are shared."""

@@ -11,7 +11,7 @@ from betarank.files.lines import Chunk
 from betarank.order.arrange import arrange
 from betarank.order.methods import Method
 from betarank.state.listing import Listing
-from betarank.state.threads import Threads
+from betarank.state.partition import PartitionState
 
 # Rows turned into Python objects at a time.
 _PAGE_ROWS = 50_000
@@ -19,14 +19,14 @@ _PAGE_ROWS = 50_000
 
 def replay(chunks: Iterable[Chunk], warn: Callable[[str], None] = lambda _: None) -> Listing:
     """Every visible comment after these events. Groups are numbered in order of thread, then parent."""
-    threads = Threads.new(Method())
+    state = PartitionState.unranked()
     late = first_late = 0
     for batch, line in chunks:
-        if rejects := threads.apply(batch):
+        if rejects := state.apply(batch):
             late, first_late = late + len(rejects), first_late or line[rejects[0].index]
     if late:
         warn(f"votes on closed threads don't count: {late:,} in all, the first on line {first_late}")
-    listing = threads.listing()
+    listing = state.listing()
     _, member, group = np.unique(listing.group, return_index=True, return_inverse=True)
     names = pair_keys(listing.thread.take(member), listing.parent.take(member))
     by_name = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)

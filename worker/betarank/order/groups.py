@@ -44,11 +44,13 @@ class Groups:
 
     def __init__(self, method: Method, top: int = 100) -> None:
         self._forest = keyed_forest(method)
-        self._top = top
+        self._top, self._rows = top, 0
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self._forest)
+        """Of the records in use, roughly."""
+        forest, tallies = self._forest, int(self._forest.head["used"][0])
+        return self._rows * forest.rows.itemsize + tallies * forest.tallies.itemsize + forest.groups.nbytes
 
     @property
     def crowded(self) -> bool:
@@ -57,7 +59,8 @@ class Groups:
 
     def update(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Moved:
         """Give distinct rows their group (-1 for none), tally and pin. `ids` is indexed by row number."""
-        self._forest = self._forest.with_room(int(group.max(initial=0)) + 1, int(rows.max(initial=0)) + 1, 0)
+        self._rows = max(self._rows, int(rows.max(initial=0)) + 1)
+        self._forest = self._forest.with_room(int(group.max(initial=0)) + 1, self._rows, 0)
         alters, touched = np.empty(len(rows), bool), np.empty(2 * len(rows), np.int64)
         touched = touched[: _survey(self._forest, rows, group, up, down, pinned, alters, touched)]
         old_size = self.sizes(touched)

@@ -1,159 +1,92 @@
-"""What each event does to the tables."""
+"""What each event does to the hot set."""
 
-import numpy as np
-
-from betarank.columns.arrays import Ints, Records
-from betarank.columns.ids import Ids, add_id, find_id, guess_ids
-from betarank.columns.jit import kernel, lean_kernel, prefetch
-from betarank.columns.siphash import siphash
-from betarank.columns.texts import ABSENT, Texts
+from betarank.columns.arrays import Ints
+from betarank.columns.jit import lean_kernel, prefetch
+from betarank.columns.texts import ABSENT
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
-from betarank.state.history import keep_change
-from betarank.state.pages import Table, soil
-from betarank.state.state import (
+from betarank.state.erasures import Erasures, erase, find_erasure
+from betarank.state.hot import (
     LOWEST_VERSION,
+    NONE,
     UNCONFIRMED,
-    State,
+    HotSet,
+    comment_row,
     confirm,
     count_vote,
     reply_group,
     top_group,
+    touch_comment,
+    touch_thread,
 )
-from betarank.state.votes import (
-    Voter,
-    Votes,
-    add_vote,
-    find_vote,
-    set_first_vote,
-    set_vote,
-    time_of,
-    vote_code,
-)
+from betarank.state.votes import Casts, cast_vote, voter_of
 
-TOO_LATE, STALE_VERSION, VOTER_ERASED, COMMENT_DELETED, THREAD_DELETED = range(-2, -7, -1)
+TOO_LATE, VOTER_ERASED, COMMENT_DELETED, THREAD_DELETED = range(-2, -6, -1)
 """Outcomes of an event that has no effect. `TOO_LATE` is that of a vote on a closed thread."""
 
-_AHEAD = 16  # Votes between asking for a piece of memory and needing it.
-
-
-@kernel
-def apply_batch(state: State, batch: Batch, times: Ints, settled: int) -> tuple[Ints, bool]:
-    """Apply the events in order. Returns their outcomes, and whether any left rows to sweep.
-
-    Known ids are looked up before, and voters' votes cast after, in passes whose cache misses overlap.
-    """
-    count = len(batch.kind)
-    threads, comments, casts = (
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty((count, 3), np.int64),
-    )
-    guess_ids(state.thread_ids, np.zeros(count, np.int64), batch.thread, threads)
-    guess_ids(state.comment_ids, threads, batch.comment, comments)
-    to_sweep = _apply_in_order(state, batch, times, settled, threads, comments, casts)
-    _cast_votes(state, batch, times, settled, casts)
-    return casts[:, 0].copy(), to_sweep
+_AHEAD = 16  # Events between asking for a piece of memory and needing it.
 
 
 @lean_kernel
-def _apply_in_order(
-    state: State, batch: Batch, times: Ints, settled: int, threads: Ints, comments: Ints, casts: Ints
-) -> bool:
-    """Do all but cast voters' votes: for each of those, leave its comment and voter in `casts`.
+def apply_batch(
+    hot: HotSet, erasures: Erasures, casts: Casts, batch: Batch, times: Ints, settled: int, rows: Ints
+) -> None:
+    """Apply the events in order. There must be room for all that they could add.
 
-    An event with no effect gets its outcome in place of the comment.
-    `threads` and `comments` hold each event's rows, or -1 where they have yet to be found.
+    `rows[0]` has the rows of their threads, and `rows[1]` those of their comments or `NONE`. An event with
+    no effect gets its outcome in place of its comment's row.
     """
-    to_sweep, voter = False, (0, 0)
+    threads, comments, voter = rows[0], rows[1], (0, 0)
     for i, kind in enumerate(batch.kind):
-        prefetch(state.comments.rows, comments[min(i + _AHEAD, len(comments) - 1)])
-        casts[i, 0] = -1
-        has_voter = kind == Kind.ERASE or (kind == Kind.VOTE and batch.voter.size[i] != ABSENT)
-        if has_voter:
-            voter = _voter(state.thread_ids.secret, batch.voter, i)
+        prefetch(hot.comments, comments[min(i + _AHEAD, len(comments) - 1)])
         if kind == Kind.SKIP:
             continue
-        erasure = find_vote(state.erased, 0, voter) if has_voter and state.erased.used[0] else -1
-        if erasure >= 0 and not _precedes(times[i], time_of(state.erased, erasure), settled):
-            casts[i, 0] = VOTER_ERASED
+        has_voter = kind == Kind.ERASE or (kind == Kind.VOTE and batch.voter.size[i] != ABSENT)
+        erasure = NONE
+        if has_voter:
+            voter = voter_of(hot.thread_ids.secret, batch.voter, i)
+            erasure = find_erasure(erasures, voter)
+        if erasure != NONE and not _precedes(times[i], erasures.rows[erasure]["time"], settled):
+            comments[i] = VOTER_ERASED
             continue
         if kind == Kind.ERASE:
-            _erase(state.erased, erasure, voter, batch.mode[i], times[i])
-            to_sweep = True
+            erase(erasures, erasure, voter, batch.mode[i], times[i])
             continue
-        thread = threads[i] if threads[i] >= 0 else _thread(state.thread_ids, state.threads, batch.thread, i)
-        status = state.threads.rows[thread]["status"]
+        thread, status = threads[i], hot.threads[threads[i]]["status"]
         if status == Word.DELETED:
-            casts[i, 0] = THREAD_DELETED
+            comments[i] = THREAD_DELETED
             continue
         if kind == Kind.THREAD:
-            _end_thread(state, thread, batch.status[i], times[i])
-            to_sweep = True
+            _end_thread(hot, thread, batch.status[i], times[i], erasures.used[0])
             continue
         if kind == Kind.VOTE and status == Word.CLOSED:
-            casts[i, 0] = TOO_LATE
+            comments[i] = TOO_LATE
             continue
-        row = comments[i]
-        if row < 0:
-            row = _comment(state.comment_ids, state.comments, thread, batch.comment, i)
-        comment = state.comments.rows[row]
+        row = comments[i] if comments[i] != NONE else comment_row(hot, thread, batch.comment, i)
+        comment = hot.comments[row]
         if comment["status"] == Word.ABSENT:
-            comment["status"], state.touched[row] = Word.VISIBLE.value, True
-            comment["status_version"] = UNCONFIRMED
-            soil(state.comments, row)
+            comment["status"], comment["status_version"] = Word.VISIBLE.value, UNCONFIRMED
         if not has_voter:
             confirm(comment)
         if kind == Kind.COMMENT:
-            _declare(state.comment_ids, state.comments, row, batch, i)
-            to_sweep |= batch.status[i] == Word.DELETED and comment["status"] == Word.DELETED
+            _declare(hot, thread, row, batch, i)
         elif comment["status"] == Word.DELETED:
-            casts[i, 0] = COMMENT_DELETED
+            comments[i] = COMMENT_DELETED
             continue
         elif has_voter:
-            casts[i, 0], casts[i, 1], casts[i, 2] = row, voter[0], voter[1]
-            continue
+            cast = cast_vote(hot, casts, thread, row, voter, batch.vote[i])
+            cast["version"] = batch.version[i] if batch.versioned[i] else LOWEST_VERSION
+            cast["change"] = times[i] << 2 | batch.versioned[i]
         elif kind == Kind.VOTE:
             count_vote(comment, batch.vote[i], 1)
             count_vote(comment, batch.previous[i], -1)
         else:
             comment["imported_up"], comment["imported_down"] = batch.up[i], batch.down[i]
-        state.touched[row] = True
-        soil(state.comments, row)
-    return to_sweep
+        touch_comment(hot, thread, row)
 
 
 @lean_kernel
-def _cast_votes(state: State, batch: Batch, times: Ints, settled: int, casts: Ints) -> None:
-    votes = state.votes
-    for i in range(len(casts)):
-        ahead = min(i + _AHEAD, len(casts) - 1)
-        prefetch(votes.slots, vote_code(casts[ahead, 0], casts[ahead, 1]) & len(votes.slots) - 1)
-        prefetch(state.voted, casts[ahead, 0])
-        comment, voter = casts[i, 0], (casts[i, 1], casts[i, 2])
-        if comment < 0:
-            continue
-        voted = state.voted[comment]
-        row = find_vote(votes, comment, voter)
-        if row < 0:
-            row = add_vote(votes, comment, voter, LOWEST_VERSION)
-            set_first_vote(votes, row, batch.vote[i], times[i])
-            count_vote(voted, batch.vote[i], 1)
-            voted["rows"] += 1
-        vote = votes.table.rows[row]
-        if not _wins(vote["version"], batch.versioned[i], batch.version[i]):
-            casts[i, 0] = STALE_VERSION
-            continue
-        before = (vote["mark"] & 3) - 1
-        if before != batch.vote[i]:
-            count_vote(voted, before, -1)
-            count_vote(voted, batch.vote[i], 1)
-            if settled < time_of(votes, row) < times[i]:
-                keep_change(state.history, votes, row)
-            set_vote(votes, row, batch.vote[i], times[i])
-        if batch.versioned[i]:
-            vote["version"] = batch.version[i]
-        state.touched[comment] = True
-        soil(votes.table, row)
+def wins(held: int, versioned: bool, version: int) -> bool:
+    return not versioned or version >= held
 
 
 @lean_kernel
@@ -163,76 +96,32 @@ def _precedes(time: int, erased_at: int, settled: int) -> bool:
 
 
 @lean_kernel
-def _erase(erased: Votes, row: int, voter: Voter, mode: int, time: int) -> None:
-    """Note an erasure. `row` is that of a later one that overtook it, or -1."""
-    if row < 0:
-        row = add_vote(erased, 0, voter, mode)
-    erased.table.rows[row]["version"] = mode
-    erased.times[row] = time << 2
-    soil(erased.table, row)
-
-
-@lean_kernel
-def _declare(ids: Ids, comments: Table, row: int, batch: Batch, i: int) -> None:
-    comment, versioned, version = comments.rows[row], batch.versioned[i], batch.version[i]
-    thread, status = ids.scope[row], batch.status[i]
-    if batch.parent.size[i] != ABSENT and _wins(comment["parent_version"], versioned, version):
+def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int) -> None:
+    comment, versioned, version = hot.comments[row], batch.versioned[i], batch.version[i]
+    if batch.parent.size[i] != ABSENT and wins(comment["parent_version"], versioned, version):
         if batch.parent.size[i] == TOP_LEVEL:
             comment["group"] = top_group(thread)
         else:
-            comment["group"] = reply_group(_comment(ids, comments, thread, batch.parent, i))
+            comment["group"] = reply_group(comment_row(hot, thread, batch.parent, i))
         comment["parent_version"] = version if versioned else comment["parent_version"]
-    if batch.pinned[i] != UNSET and _wins(comment["pinned_version"], versioned, version):
+    if batch.pinned[i] != UNSET and wins(comment["pinned_version"], versioned, version):
         comment["pinned"] = batch.pinned[i]
         comment["pinned_version"] = version if versioned else comment["pinned_version"]
-    if status == Word.DELETED or comment["status"] == Word.DELETED:
+    if comment["status"] == Word.DELETED:
+        return
+    if batch.status[i] == Word.DELETED:
         comment["status"] = Word.DELETED.value
-    elif status != Word.ABSENT and _wins(comment["status_version"], versioned, version):
-        comment["status"] = status
+        hot.threads[thread]["has_chore"] |= comment["voters"] > 0
+    elif batch.status[i] != Word.ABSENT and wins(comment["status_version"], versioned, version):
+        comment["status"] = batch.status[i]
         comment["status_version"] = version if versioned else comment["status_version"]
 
 
 @lean_kernel
-def _wins(held: int, versioned: bool, version: int) -> bool:
-    return not versioned or version >= held
-
-
-@lean_kernel
-def _end_thread(state: State, row: int, status: int, time: int) -> None:
-    thread: Records = state.threads.rows[row]
-    if thread["status"] == Word.ABSENT:
-        thread["erased"] = state.erased.used[0]
+def _end_thread(hot: HotSet, row: int, status: int, time: int, erasures: int) -> None:
+    thread = hot.threads[row]
+    if thread["status"] != status:
         if status == Word.CLOSED:
-            state.closings.rows[row]["time"] = time
-            soil(state.closings, row)
-    thread["status"] = status
-    if status == Word.DELETED:
-        thread["changed"] = -1  # Until the checkpoint gives it its number.
-    soil(state.threads, row)
-
-
-@lean_kernel
-def _thread(ids: Ids, threads: Table, texts: Texts, i: int) -> int:
-    row = find_id(ids, 0, texts, i)
-    if row < 0:
-        row = add_id(ids, 0, texts, i)
-        soil(threads, row)
-    return row
-
-
-@lean_kernel
-def _comment(ids: Ids, comments: Table, thread: int, texts: Texts, i: int) -> int:
-    row = find_id(ids, thread, texts, i)
-    if row < 0:
-        row = add_id(ids, thread, texts, i)
-        comment = comments.rows[row]
-        comment["thread"], comment["group"] = thread, top_group(thread)
-        comment["parent_version"] = comment["status_version"] = comment["pinned_version"] = LOWEST_VERSION
-        soil(comments, row)
-    return row
-
-
-@lean_kernel
-def _voter(secret: tuple[int, int], texts: Texts, i: int) -> Voter:
-    low, high = siphash((secret[0], ~secret[1]), texts, i)
-    return low, high >> 32 & ~3
+            thread["closed_at"], thread["erasures_before"] = time, erasures
+        thread["status"], thread["has_chore"] = status, True
+        touch_thread(hot, row)

@@ -37,3 +37,8 @@ class Rows(NamedTuple):
     cleared: Texts
     comments: CommentRows
     groups: GroupRows
+    replaced: tuple[bytes, bytes | None] | None = None
+    """In a rebuild, the partition's threads from one id to before another, or to the end, are deleted.
+
+    The `cleared` ones are among them.
+    """

@@ -1,83 +1,145 @@
 """What SQL has yet to be told.
 
-These are flags, not copies: however long the database is away, they take no more room, and a comment
-that changed many times is written once.
+Every stored row says which checkpoint last changed it. So all that has to be remembered is which threads to
+look at, and if those become too many or are lost in a crash, a walk over the stored threads finds them.
 """
+
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from betarank.columns.arrays import Flags, Ints, with_room
+from betarank.columns.arrays import Ints, fitting
 from betarank.events.batch import Word
-from betarank.order.groups import Groups
+from betarank.state.cache import Cache
+from betarank.state.hot import UNCONFIRMED
 from betarank.state.listing import COUNTED
+from betarank.state.manifests import Manifests
+from betarank.state.recent import EVER, changed_since
 from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
-from betarank.state.state import State
+from betarank.state.walks import next_threads
+
+# Bytes that remembering a thread takes, with a short id, and the part of a partition's memory for that.
+_THREAD_BYTES, _MEMORY_PART = 130, 1 / 8
 
 
-class RowSet:
-    def __init__(self) -> None:
-        self._flags: Flags = np.zeros(0, np.bool_)
+@dataclass
+class _Walk:
+    since: int
+    """SQL may lack any change after this checkpoint, in the threads from `start` on."""
+    rebuilds: bool = False
+    """Whether it replaces those threads' rows, whatever they are."""
+    start: bytes = b""
 
-    def __bool__(self) -> bool:
-        return bool(self._flags.any())
-
-    def add(self, rows: Ints) -> None:
-        if len(rows):
-            self._flags = with_room(self._flags, int(rows.max()) + 1)
-            self._flags[rows] = True
-
-    def discard(self, rows: Ints) -> None:
-        self._flags[rows[rows < len(self._flags)]] = False
-
-    def take(self) -> Ints:
-        rows = np.flatnonzero(self._flags)
-        self._flags[rows] = False
-        return rows
+    @property
+    def after(self) -> int:
+        return EVER if self.rebuilds else self.since
 
 
 class Unsent:
-    def __init__(self) -> None:
-        self.cleared, self.comments, self.groups = RowSet(), RowSet(), RowSet()
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._head = cache, cache.changelog.head
+        self._threads: dict[bytes, int] = {}
+        """For each thread, the checkpoint after which SQL lacks its changes. The oldest comes first."""
+        self._forgotten = self._head.changed
+        """Changes up to this checkpoint may be missing from `_threads`."""
+        self._walks: list[_Walk] = []
+        """The walk that is under way, and at most one to follow it."""
+        self._walks_turn = False
 
     def __bool__(self) -> bool:
-        return bool(self.comments or self.cleared or self.groups)
+        return bool(self._threads or self._walks)
 
-    def rewrite_since(self, state: State, checkpoint: int) -> None:
-        """Plan to delete and rewrite every thread that changed after a checkpoint, and nothing else."""
-        for rows in (self.cleared, self.comments, self.groups):
-            rows.take()
-        newer = state.threads.rows["changed"] > checkpoint
-        comments = state.comments.rows[: state.comment_ids.rows]
-        rewritten = np.flatnonzero(newer[comments["thread"]] & (comments["status"] != Word.ABSENT))
-        self.cleared.add(np.flatnonzero(newer))
-        self.comments.add(rewritten)
-        self.groups.add(comments["group"][rewritten[comments["status"][rewritten] == Word.VISIBLE]])
+    @property
+    def nbytes(self) -> int:
+        return len(self._threads) * _THREAD_BYTES
 
-    def take(self, state: State, order: Groups) -> Rows:
-        """The rows share only bytes of ids with the state, and those are never overwritten."""
-        comments, threads = state.comments.rows, state.thread_ids.texts
-        thread_status = state.threads.rows["status"]
-        rows = self.comments.take()
-        rows = rows[thread_status[comments["thread"][rows]] != Word.DELETED]
-        rows = rows[np.argsort(comments["thread"][rows], kind="stable")]  # Neighbours in SQL's indexes.
-        listed = comments["status"][rows] == Word.VISIBLE
-        key, weight = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
-        key[listed], weight[listed] = order.sort_values(rows[listed])
-        up, down = state.tallies(rows)
-        counted = np.isin(comments["status"][rows], COUNTED)
-        groups = self.groups.take()
-        groups = groups[thread_status[state.threads_of(groups)] != Word.DELETED]
-        return Rows(
-            threads.take(self.cleared.take()),
-            CommentRows(
-                threads.take(state.comment_ids.scope[rows]),
-                state.comment_ids.texts.take(rows),
-                state.parents_of(comments["group"][rows].astype(np.int64)),
-                up * counted,
-                down * counted,
-                np.where(listed, LISTED + comments["pinned"][rows], REMOVED).astype(np.int64),
-                key,
-                weight,
-            ),
-            GroupRows(threads.take(state.threads_of(groups)), state.parents_of(groups), order.sizes(groups)),
-        )
+    @property
+    def complete(self) -> int:
+        """The checkpoint up to which every change has been taken."""
+        oldest = next(iter(self._threads.values()), self._head.checkpoint)
+        return min([oldest, *(walk.since for walk in self._walks)])
+
+    def add(self, ids: list[bytes]) -> None:
+        """These threads have changed in the present checkpoint."""
+        threads, since = self._threads, self._head.checkpoint - 1
+        for each in ids:
+            threads.setdefault(each, since)
+        if self.nbytes > self._cache.limit.share * _MEMORY_PART:
+            since = min([next(iter(threads.values())), *(walk.since for walk in self._walks[1:])])
+            self._threads, self._forgotten, self._walks[1:] = {}, self._head.checkpoint, [_Walk(since)]
+
+    def resume(self, checkpoint: int) -> None:
+        """SQL has every change up to this checkpoint, which may be 0, and may lack any later one."""
+        if checkpoint < self._head.reranked:
+            self._walks = [_Walk(checkpoint, rebuilds=True)]
+        elif checkpoint < self._forgotten:
+            self._walks = [_Walk(min(checkpoint, self.complete))]
+
+    def take(self, rows_max: int) -> Rows:
+        """Whole threads, up to about so many rows. The state must be as it was committed.
+
+        Busy threads take turns with a walk, so that they stay fresh however long it is.
+        """
+        self._forgotten, self._walks_turn = self._head.checkpoint, not self._walks_turn
+        if self._walks and (self._walks_turn or not self._threads):
+            return self._walk_on(self._walks[0], rows_max)
+        return self._take_first(list(islice(self._threads, rows_max // 2 + 1)), rows_max)[1]
+
+    def _walk_on(self, walk: _Walk, rows_max: int) -> Rows:
+        ids, end = next_threads(self._cache.changelog, walk.start)
+        changed = Manifests.read(self._cache.changelog, ids).threads["changed"] > walk.after
+        ids = [ids[each] for each in np.flatnonzero(changed).tolist()]
+        count, rows = self._take_first(ids, rows_max)
+        start, end = walk.start, ids[count] if count < len(ids) else end
+        if end is None:
+            del self._walks[0]
+        else:
+            walk.start = end
+        return rows._replace(replaced=(start, end)) if walk.rebuilds else rows
+
+    def _take_first(self, ids: list[bytes], rows_max: int) -> tuple[int, Rows]:
+        threads, now = self._cache.hold(ids), self._head.checkpoint
+        ids = ids[: len(threads)]
+        since = np.array([self._threads.get(each, now) for each in ids], np.int64)
+        for walk in self._walks:
+            ahead = np.array([each >= walk.start for each in ids], np.bool_)
+            since[ahead] = np.minimum(since[ahead], walk.after)
+        comments, counts = changed_since(self._cache.hot, threads, since)
+        count = fitting(counts + 1, rows_max)
+        for each in ids[:count]:
+            self._threads.pop(each, None)
+        if not self._threads:
+            self._threads = {}  # A dict keeps its memory.
+        return count, _rows(self._cache, threads[:count], since[:count], comments, counts[:count])
+
+
+def _rows(cache: Cache, threads: Ints, since: Ints, comments: Ints, counts: Ints) -> Rows:
+    """`comments` starts with the `counts` comments that changed in each thread after its `since`."""
+    hot, names = cache.hot, cache.hot.thread_ids.texts
+    deleted = hot.threads["status"][threads] == Word.DELETED
+    alive = ~deleted.repeat(counts)
+    comments, after = comments[: len(alive)][alive], np.maximum(since, 0).repeat(counts)[alive]
+    fields = hot.comments.take(comments)
+    resized = threads[~deleted & (hot.threads["resized"][threads] > np.maximum(since, 0))]
+    groups = np.concatenate([2 * resized, 2 * comments[fields["resized"] > after] + 1])
+
+    # A comment that has only been named as a parent has no row.
+    exists = (fields["status"] != Word.ABSENT) | (fields["status_version"] == UNCONFIRMED)
+    changed = exists & (fields["changed"] > after)
+    comments, status, pinned = comments[changed], fields["status"][changed], fields["pinned"][changed]
+    up, down = hot.tallies(comments)
+    counted = (status == COUNTED[0]) | (status == COUNTED[1])
+    return Rows(
+        names.take(threads[deleted | (since == EVER)]),
+        CommentRows(
+            names.take(hot.comment_ids.scope[comments]),
+            hot.comment_ids.texts.take(comments),
+            hot.parents_of(fields["group"][changed].astype(np.int64)),
+            up * counted,
+            down * counted,
+            np.where(status == Word.VISIBLE, LISTED + pinned, REMOVED).astype(np.int64),
+            *cache.order.sort_values(comments),
+        ),
+        GroupRows(names.take(hot.threads_of(groups)), hot.parents_of(groups), cache.order.sizes(groups)),
+    )

@@ -1,153 +1,190 @@
-"""Each voter's last vote on each comment, in a table with no gaps.
+"""Voters' votes, as they are stored and as they wait for a checkpoint.
 
 A voter is known by 94 bits of a keyed hash of their id; the id itself is kept nowhere. Two voters are
 taken for one only if they share all those bits and meet on one comment, or one of them was erased.
+
+A stored entry is one change of one vote, with the vote before it. So an erasure can undo any of a voter's
+changes, wherever it is stored, without knowing the others.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Ints, with_room
-from betarank.columns.index import CODE_MASK, add_entry, fitted, probe, remove_entry
+from betarank.columns.arrays import Flags, Ints, Records, with_room
 from betarank.columns.jit import lean_kernel
-from betarank.state.pages import Stored, Table, load_pages, soil
+from betarank.columns.siphash import siphash
+from betarank.columns.texts import Texts
+from betarank.state.hot import HotSet, count_vote, touch_comment
 
-# `mark` is 30 more bits of the voter's hash above two bits that hold the vote plus one.
-VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("mark", "<i4")], align=True)
-_PAGE_SHIFT = 5  # A changed vote rewrites its whole page, and each page costs a record.
-_SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
+ENTRY = np.dtype(
+    [
+        ("voter", "<i8"),
+        ("version", "<i8"),
+        ("change", "<i8"),  # The event time, above two bits that hold the vote before plus one.
+        ("comment", "<i4"),  # Its number in its thread.
+        ("mark", "<i4"),  # 30 more bits of the voter's hash, above two bits that hold the vote plus one.
+    ]
+)
+# A vote that has been taken in. The last bits of its `change` say whether it has a version.
+CAST = np.dtype([("thread", "i4"), ("row", "i4"), *ENTRY.descr])
 
 NO_VOTE = 2
 """What a vote was before its voter's first event on the comment."""
+
+SLOT_BITS = 24
+"""Entries are kept in the order of their slots, which are the first bits of their codes."""
+
+# Entries that can be sorted at once, and threads among them. With a slot, their numbers fill 63 bits.
+_ENTRY_BITS, THREAD_BITS = 23, 16
+# Unsettled changes that one run keeps of one vote. More count as one, or a part could outgrow a record.
+CHANGES_MAX = 1024
+_SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
 
 Voter = tuple[int, int]
 """The fields `voter` and `mark`, with the vote's bits clear."""
 
 
-class Votes(NamedTuple):
-    table: Table
-    times: Ints
-    """For each row, the event time of its last change, above two bits that hold the vote before plus one."""
-    slots: Ints
+class Entries(NamedTuple):
+    """Entries of several threads or runs."""
+
+    rows: Records
+    owner: Ints
+    """For each row, the index of its thread or run."""
+
+    @staticmethod
+    def of(packed: Texts) -> "Entries":
+        """From the bytes of each owner's entries."""
+        owner = np.arange(len(packed.size)).repeat(packed.size // ENTRY.itemsize)
+        return Entries(packed.concatenated().view(ENTRY), owner)
+
+    def packed(self, owners: int) -> Texts:
+        """The inverse of `of`. The entries must be in the order of their owners."""
+        return Texts.cut(self.rows.view(np.uint8), self.counts(owners) * ENTRY.itemsize)
+
+    def counts(self, owners: int) -> Ints:
+        return np.diff(self.owner.searchsorted(np.arange(owners + 1)))
+
+    def where(self, chosen: Flags) -> "Entries":
+        return Entries(self.rows.compress(chosen), self.owner.compress(chosen))
+
+
+class Casts(NamedTuple):
+    """The votes since the last checkpoint, in order. Each is counted as its voter's first until then."""
+
+    rows: Records
     used: Ints
     """One number: the rows in use."""
 
     @staticmethod
-    def load(name: bytes, count: int, stored: Stored) -> "Votes":
-        table, tails = load_pages(name, VOTE, _PAGE_SHIFT, stored)
-        times, size = np.zeros(len(table.rows), np.int64), 8 << _PAGE_SHIFT
-        memory = times.view(np.uint8).data
-        for page, tail in enumerate(tails):
-            memory[page * size : page * size + len(tail)] = tail  # Release 0.1.0 stored no times.
-        votes = Votes(table, times, np.zeros(0, np.int64), np.array([count])).with_room(0)
-        _index_all(votes)
-        return votes
+    def empty(room: int = 0) -> "Casts":
+        return Casts(np.empty(room, CAST), np.zeros(1, np.int64))
 
-    def with_room(self, more: int) -> "Votes":
-        rows = self.rows + more
-        table = self.table.with_room(rows)
-        return Votes(table, with_room(self.times, len(table.rows)), fitted(self.slots, rows), self.used)
-
-    def shrunk(self) -> "Votes":
-        """Give memory back if most rows have gone. No page may be dirty."""
-        slots = fitted(self.slots, self.rows)
-        if len(slots) >= len(self.slots):
-            return self
-        rows, dirty, shift = self.table
-        pages = (self.rows >> shift) + 1
-        table = Table(rows[: pages << shift].copy(), dirty[:pages].copy(), shift)
-        return Votes(table, self.times[: pages << shift].copy(), slots, self.used)
+    def with_room(self, more: int) -> "Casts":
+        return Casts(with_room(self.rows, self.size + more), self.used)
 
     @property
-    def rows(self) -> int:
+    def size(self) -> int:
         return int(self.used[0])
 
-    @property
-    def dirty_bytes(self) -> int:
-        return self.table.dirty_bytes // VOTE.itemsize * (VOTE.itemsize + self.times.itemsize)
 
-    @property
-    def nbytes(self) -> int:
-        return self.rows * (VOTE.itemsize + self.times.itemsize) + self.slots.nbytes
+@lean_kernel
+def voter_of(secret: tuple[int, int], texts: Texts, i: int) -> Voter:
+    low, high = siphash((secret[0], ~secret[1]), texts, i)
+    return low, high >> 32 & ~3
 
 
 @lean_kernel
-def vote_code(comment: int, voter: int) -> int:
-    return (voter + comment * _SPREAD) & CODE_MASK
+def cast_vote(hot: HotSet, casts: Casts, thread: int, row: int, voter: Voter, vote: int) -> Records:
+    """Count a vote, and return its record for the caller to give it a `version` and a `change`."""
+    cast, comment = casts.rows[casts.used[0]], hot.comments[row]
+    casts.used[0] += 1
+    cast["voter"], cast["mark"], cast["comment"] = voter[0], voter[1] | vote + 1, comment["number"]
+    cast["thread"], cast["row"] = thread, row
+    count_vote(comment, vote, np.int64(1))  # type: ignore[arg-type]
+    comment["voters"] += 1
+    touch_comment(hot, thread, row)
+    return cast  # type: ignore[no-any-return]
 
 
 @lean_kernel
-def find_vote(votes: Votes, comment: int, voter: Voter) -> int:
-    """The row, or -1."""
-    code = vote_code(comment, voter[0])
-    row, at = probe(votes.slots, code, code)
-    while row >= 0:
-        vote = votes.table.rows[row]
-        if vote["voter"] == voter[0] and vote["mark"] & ~3 == voter[1] and vote["comment"] == comment:
-            break
-        row, at = probe(votes.slots, code, at)
-    return row
+def vote_of(entry: Records) -> int:
+    return int(entry["mark"] & 3) - 1
 
 
 @lean_kernel
-def add_vote(votes: Votes, comment: int, voter: Voter, version: int) -> int:
-    """Append a vote of 0 and return its row. There must be room."""
-    row = votes.used[0]
-    votes.used[0] += 1
-    vote = votes.table.rows[row]
-    vote["voter"], vote["version"], vote["comment"], vote["mark"] = voter[0], version, comment, voter[1] | 1
-    add_entry(votes.slots, vote_code(comment, voter[0]), row)
-    soil(votes.table, row)
-    return int(row)
+def vote_before(entry: Records) -> int:
+    return int(entry["change"] & 3) - 1
 
 
 @lean_kernel
-def vote_at(votes: Votes, row: int, time: int) -> int:
-    """The vote as it was at this event time, if `times` holds its first change after that."""
-    bits = votes.times[row] if time_of(votes, row) > time else votes.table.rows[row]["mark"]
-    return int(bits & 3) - 1
+def code_of(entry: Records) -> int:
+    return int(entry["voter"] + entry["comment"] * _SPREAD)
 
 
 @lean_kernel
-def time_of(votes: Votes, row: int) -> int:
-    return int(votes.times[row] >> 2)
+def slot_of(entry: Records) -> int:
+    return code_of(entry) >> 64 - SLOT_BITS & (1 << SLOT_BITS) - 1
 
 
 @lean_kernel
-def set_first_vote(votes: Votes, row: int, vote: int, time: int) -> None:
-    votes.times[row] = time << 2 | NO_VOTE + 1
-    set_vote(votes, row, vote, time)
+def same_vote(one: Records, other: Records) -> bool:
+    """Whether two entries are of one voter on one comment, if they are of one thread."""
+    same_voter = one["voter"] == other["voter"] and (one["mark"] ^ other["mark"]) & ~3 == 0
+    return bool(same_voter and one["comment"] == other["comment"])
 
 
 @lean_kernel
-def set_vote(votes: Votes, row: int, vote: int, time: int) -> None:
-    """Changes at one time count as one."""
-    mark = votes.table.rows[row]["mark"]
-    if time > time_of(votes, row):
-        votes.times[row] = time << 2 | mark & 3
-    votes.table.rows[row]["mark"] = mark & ~3 | vote + 1
+def last_of_vote(rows: Records, start: int, end: int, entry: Records) -> int:
+    """The last row from `start` to before `end` that is of the same vote, or -1."""
+    for row in range(end - 1, start - 1, -1):
+        if same_vote(rows[row], entry):
+            return row
+    return -1
+
+
+def by_slot(entries: Entries) -> tuple[Records, Ints]:
+    """Entries or casts by owner and slot, and otherwise in order. Also each one's owner above its slot."""
+    assert len(entries.rows) <= 2**_ENTRY_BITS
+    keys = np.empty(len(entries.rows), np.int64)
+    _write_keys(entries.rows, entries.owner, keys)
+    keys.sort()
+    rows = entries.rows.take(keys & 2**_ENTRY_BITS - 1)
+    keys >>= _ENTRY_BITS
+    return rows, keys
+
+
+def merge(parts: list[Entries], horizon: int) -> Entries:
+    """All entries, given the oldest first, by owner and slot.
+
+    A change replaces the one before it unless an erasure could yet come between them. None can up to the
+    event time `horizon`.
+    """
+    rows = np.concatenate([part.rows.view(np.uint8) for part in parts]).view(ENTRY)
+    rows, keys = by_slot(Entries(rows, np.concatenate([part.owner for part in parts])))
+    count = _fold(rows, keys, horizon)
+    return Entries(rows[:count], keys[:count] >> SLOT_BITS)
 
 
 @lean_kernel
-def remove_vote(votes: Votes, row: int) -> None:
-    """The last row takes its place."""
-    votes.used[0] -= 1
-    rows, last = votes.table.rows, votes.used[0]
-    remove_entry(votes.slots, vote_code(rows[row]["comment"], rows[row]["voter"]), row)
-    if row != last:
-        code = vote_code(rows[last]["comment"], rows[last]["voter"])
-        remove_entry(votes.slots, code, last)
-        add_entry(votes.slots, code, row)
-        rows[row], votes.times[row] = rows[last], votes.times[last]
-    gone = rows[last]
-    gone["voter"] = gone["version"] = gone["comment"] = gone["mark"] = votes.times[last] = 0
-    soil(votes.table, row)
-    soil(votes.table, last)
+def _write_keys(rows: Records, owner: Ints, keys: Ints) -> None:
+    for row in range(len(rows)):
+        keys[row] = (owner[row] << SLOT_BITS | slot_of(rows[row])) << _ENTRY_BITS | row
 
 
 @lean_kernel
-def _index_all(votes: Votes) -> None:
-    for row in range(votes.used[0]):
-        vote = votes.table.rows[row]
-        add_entry(votes.slots, vote_code(vote["comment"], vote["voter"]), row)
+def _fold(rows: Records, keys: Ints, horizon: int) -> int:
+    count = slot_start = 0
+    for row in range(len(rows)):
+        if keys[row] != keys[slot_start]:
+            slot_start = count
+        entry, time = rows[row], rows[row]["change"] >> 2
+        last = last_of_vote(rows, slot_start, count, entry)
+        if last >= 0 and (
+            time <= max(horizon, rows[last]["change"] >> 2) or count - slot_start >= CHANGES_MAX
+        ):
+            entry["change"] = time << 2 | rows[last]["change"] & 3
+            rows[last] = entry
+        else:
+            rows[count], keys[count], count = entry, keys[row], count + 1
+    return count

@@ -1,4 +1,4 @@
-"""The worker's side of SQL: a copy of the rankings, written a checkpoint at a time."""
+"""The worker's side of SQL: a copy of the rankings, written some whole threads at a time."""
 
 import re
 import sqlite3
@@ -44,6 +44,11 @@ class Mark(NamedTuple):
 
     identity: str
     checkpoint: int
+    """The tables have every change up to this checkpoint."""
+    newest: int = 0
+    """Some threads may be as of a later one, up to this."""
+    writes: int = 0
+    """Every transaction raises it, so no two leave the same mark."""
 
 
 class MarkMoved(Exception):
@@ -94,15 +99,14 @@ class Database:
             return read_mark(connection, partition)
 
     def write(self, partition: int, since: Mark | None, to: Mark, method: "Method", rows: Rows) -> None:
-        """Apply the rows and move the mark, or do neither. With no `since`, they replace the partition's."""
+        """Apply the rows and move the mark, or do neither."""
         changed = rows.comments._asdict()
         changed["sort_key"] = sort_keys(changed.pop("key"))
         with transaction(self._in_own_schema) as connection:
             _move_mark(connection, partition, since, to, method)  # First: its lock keeps other writers out.
             for table in (comments, groups):
-                if since is None:
-                    with whole_table_time(connection):
-                        connection.execute(table.delete().where(table.c.partition == partition))
+                if rows.replaced:
+                    _delete_range(connection, table, partition, *rows.replaced)
                 else:
                     for query, parameters in _chunks(connection, {"thread": rows.cleared}):
                         delete = f"DELETE FROM {_full_name(connection, table)} WHERE thread IN ({query})"
@@ -117,8 +121,7 @@ class Database:
 
 
 def read_mark(connection: Connection, partition: int) -> Mark | None:
-    query = select(marks.c.identity, marks.c.checkpoint).where(marks.c.partition == partition)
-    row = connection.execute(query).first()
+    row = connection.execute(select(*marks.c[Mark._fields]).where(marks.c.partition == partition)).first()
     return Mark(*row) if row else None
 
 
@@ -130,30 +133,39 @@ def _full_name(connection: Connection, table: Table) -> str:
 
 
 _FIRST_MARK = """
-    INSERT INTO {marks} (partition, identity, checkpoint, method, prior_up, prior_down)
-    VALUES (:partition, :identity, :checkpoint, :method, :prior_up, :prior_down) ON CONFLICT DO NOTHING"""
+    INSERT INTO {marks} (partition, identity, checkpoint, newest, writes, method, prior_up, prior_down)
+    VALUES (:partition, :identity, :checkpoint, :newest, :writes, :method, :prior_up, :prior_down)
+    ON CONFLICT DO NOTHING"""
 _NEXT_MARK = """
-    UPDATE {marks} SET identity = :identity, checkpoint = :checkpoint,
+    UPDATE {marks} SET identity = :identity, checkpoint = :checkpoint, newest = :newest, writes = :writes,
                        method = :method, prior_up = :prior_up, prior_down = :prior_down
-    WHERE partition = :partition AND identity = :since_identity AND checkpoint = :since_checkpoint"""
+    WHERE partition = :partition AND identity = :since_identity AND checkpoint = :since_checkpoint
+          AND newest = :since_newest AND writes = :since_writes"""
 
 
 def _move_mark(
     connection: Connection, partition: int, since: Mark | None, to: Mark, method: "Method"
 ) -> None:
-    values = {
+    values = to._asdict() | {
         "partition": int(partition),
-        "identity": to.identity,
-        "checkpoint": int(to.checkpoint),
         "method": method.name,
         "prior_up": int(method.prior[0]),
         "prior_down": int(method.prior[1]),
     }
     if since is not None:
-        values |= {"since_identity": since.identity, "since_checkpoint": int(since.checkpoint)}
+        values |= {f"since_{name}": value for name, value in since._asdict().items()}
     move = (_FIRST_MARK if since is None else _NEXT_MARK).format(marks=_full_name(connection, marks))
     if not connection.execute(text(move), values).rowcount:
         raise MarkMoved(f"the mark of partition {partition} is no longer {since}")
+
+
+def _delete_range(
+    connection: Connection, table: Table, partition: int, start: bytes, end: bytes | None
+) -> None:
+    """It passes over other partitions' rows in the range, which for a small partition can be all rows."""
+    delete = table.delete().where(table.c.partition == partition, table.c.thread >= start.decode())
+    with whole_table_time(connection):
+        connection.execute(delete.where(table.c.thread < end.decode()) if end else delete)
 
 
 def _upsert(connection: Connection, table: Table, partition: int, columns: dict[str, Any]) -> None:

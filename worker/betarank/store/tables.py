@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, Column, Integer, MetaData, SmallInteger, Tabl
 
 from betarank.columns.arrays import Floats, Ints
 
-FORMAT = "0001"
+FORMAT = "0002"
 """The stored format's version: the newest revision in `migrations/versions`."""
 
 # Ids sort by their bytes, whatever the database's own collation. That is SQLite's default.
@@ -45,6 +45,8 @@ marks = Table(
     Column("method", Text, nullable=False),
     Column("prior_up", BigInteger, nullable=False),
     Column("prior_down", BigInteger, nullable=False),
+    Column("newest", BigInteger, nullable=False, server_default="0"),
+    Column("writes", BigInteger, nullable=False, server_default="0"),
 )
 
 owner = Table("betarank_owner", metadata, Column("prefix", Text, primary_key=True))

@@ -5,24 +5,23 @@ here; its version is pinned, and tests/stream holds it to these.
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NoReturn, Protocol
 
 import faust
 from faust.assignor.client_assignment import ClientAssignment
 from faust.assignor.partition_assignor import PartitionAssignor
-from faust.stores import memory
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from mode import Service
 
+from betarank.disk.folder import Folder
 from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import Transient, kafka_errors
 from betarank.kafka.group import Session, stay_in_group
 from betarank.kafka.topics import Topics
-from betarank.state.listing import COUNTED, find_tally, list_comments
-from betarank.state.threads import Threads
 from betarank.stream.shares import Share, share_out
+from betarank.stream.table import TableStore
 
 TABLE = "tallies"
 HEARTBEATS_A_SESSION = 6
@@ -41,36 +40,15 @@ class Partitions(Protocol):
 
     def unsettle(self) -> None: ...
 
-    def threads(self) -> Iterator[Threads]: ...
-
-
-class Tallies(Mapping[tuple[str, str], tuple[int, int]]):
-    """The table's content: (thread, comment) to (up, down), on the active partitions."""
-
-    def __init__(self, partitions: Partitions) -> None:
-        self._partitions = partitions
-
-    def __getitem__(self, key: tuple[str, str]) -> tuple[int, int]:
-        for threads in self._partitions.threads():
-            if tally := find_tally(threads.state, *key):
-                return tally
-        raise KeyError(key)
-
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        for threads in self._partitions.threads():
-            listing = list_comments(threads.state, *COUNTED)
-            yield from zip(listing.thread.strings(), listing.comment.strings(), strict=True)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
 
 class App(faust.App):  # type: ignore[misc]
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = False
         enable_web = False  # Its routes would show the table to anyone.
 
-    def __init__(self, cluster: Cluster, topics: Topics, partitions: Partitions) -> None:
+    partitions: Partitions
+
+    def __init__(self, cluster: Cluster, topics: Topics, folder: Folder) -> None:
         settings = cluster.settings
         super().__init__(
             settings.prefix,
@@ -92,13 +70,14 @@ class App(faust.App):  # type: ignore[misc]
             TableManager=_Tables,
             Table=_Table,
         )
-        self.partitions, self.votes_topic = partitions, topics.votes.name
+        self.folder, self.votes_topic = folder, topics.votes.name
         self.changelog_topic = topics.changelog.name
-        self.Table(TABLE, changelog_topic=self.topic(topics.changelog.name, acks=False))
+        self.tallies = self.Table(TABLE, changelog_topic=self.topic(topics.changelog.name, acks=False))
         self.topics.add(self.topic(topics.votes.name, acks=False))
 
-    async def keep_membership(self) -> NoReturn:
+    async def keep_membership(self, partitions: Partitions) -> NoReturn:
         """Join the group and stay in it. Raises whatever crashes Faust."""
+        self.partitions = partitions
         await self.start()
         while True:
             if self._crash_reason:
@@ -117,7 +96,7 @@ class App(faust.App):  # type: ignore[misc]
         return _Transport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
-        """Kafka holds all state."""
+        """The table's store has a folder of its own."""
 
 
 class _Assignor(PartitionAssignor):  # type: ignore[misc]
@@ -148,10 +127,8 @@ class _Assignor(PartitionAssignor):  # type: ignore[misc]
 
 
 class _Table(faust.Table):  # type: ignore[misc]
-    def _new_store(self) -> Any:
-        store = memory.Store("memory://", self.app, self, table_name=self.name)
-        store.data = Tallies(self.app.partitions)
-        return store
+    def _new_store(self) -> TableStore:
+        return TableStore(self, self.app.folder)
 
 
 class _Recovery(Service):  # type: ignore[misc]

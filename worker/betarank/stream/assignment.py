@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
 from typing import NoReturn
 
 from betarank.kafka.cluster import GREETING_SECONDS
 from betarank.kafka.errors import Transient
 from betarank.kafka.group import Session
-from betarank.state.threads import Threads
 from betarank.stream.app import HEARTBEATS_A_SESSION, SESSIONS_A_REBALANCE
 from betarank.stream.lease import Worker
 from betarank.stream.partition import Partition
@@ -45,10 +43,6 @@ class Assignment:
     def unsettle(self) -> None:
         self._rebalancing = True
         self._start_no_lease()
-
-    def threads(self) -> Iterator[Threads]:
-        leases = (partition.lease for partition in self._partitions.values())
-        return (lease.threads for lease in leases if lease and lease.threads)
 
     async def drain(self) -> None:
         self._draining, self._worker.status.assigned = True, False

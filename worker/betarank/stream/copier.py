@@ -10,9 +10,11 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from betarank.errors import Failure
+from betarank.order.methods import Method
+from betarank.state.partition import PartitionState
 from betarank.state.rows import Rows
-from betarank.state.threads import Threads
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
+from betarank.stream.memory import Memory
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
@@ -68,32 +70,36 @@ class Copier:
         database: Database,
         prefix: str,
         partition: int,
-        threads: Threads,
+        state: PartitionState,
+        memory: Memory,
         committed: asyncio.Lock,
         status: PartitionStatus,
         on_ahead: Callable[[int], None],
     ) -> None:
         """Whoever holds `committed` sees only committed state. `on_ahead` hears of a mark beyond it."""
         self._database, self._prefix, self._partition = database, prefix, partition
-        self._threads, self._committed, self._status, self._on_ahead = threads, committed, status, on_ahead
+        self._state, self._memory, self._committed = state, memory, committed
+        self._status, self._on_ahead = status, on_ahead
         self._written: Mark | None = None
-        """SQL, if it is at this mark, lacks nothing but what `threads.unsent` names."""
+        """SQL, if it is at this mark, lacks nothing but what `state.unsent` names."""
         self._unconfirmed: _Write | None = None
-        """A write that may or may not have committed. Its rows are no longer in `threads.unsent`."""
+        """A write that may or may not have committed. Its rows are no longer in `state.unsent`."""
         self._in_step = False
         """Whether the last try left SQL at `_written`, so that the next needn't ask."""
+        self._was_cut_short = False
+        """Whether the last write left rows for another."""
         self._retry_seconds_max: float = RETRY_SECONDS_MAX
         self._logged_causes: set[str] = set()
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
 
     def notify(self, applied_at: float) -> None:
         """A checkpoint has committed changes, the oldest of them from this time."""
-        if self._threads.unsent:
+        if self._state.unsent:
             self._status.unstored_since = self._status.unstored_since or applied_at
             self._changed.set()
 
     def stop(self) -> None:
-        """Let `run` return after one more try."""
+        """Let `run` return once SQL has everything, or after one more fault."""
         self._stopping.set()
         self._changed.set()
 
@@ -105,7 +111,7 @@ class Copier:
                     await _in_sql_thread(self._database.open, self._prefix)
                 found = await _in_sql_thread(self._database.mark, self._partition)
             if found:
-                self._may_follow(found, Mark(self._threads.head.identity, self._threads.head.checkpoint))
+                self._may_follow(found)
 
     async def run(self) -> None:
         retry_seconds = RETRY_SECONDS_MIN
@@ -120,8 +126,11 @@ class Copier:
                 _clear_frames(error)
             else:
                 self._note_success()
-            if last:
+            has_more = self._in_step and bool(self._state.unsent) and self._was_cut_short
+            if last and not has_more:
                 return
+            if has_more and not self._status.lag:
+                continue
             if self._status.sql_failing_since is None:
                 retry_seconds = RETRY_SECONDS_MIN
                 await self._rest(time.monotonic() - start)
@@ -152,23 +161,27 @@ class Copier:
             await _wait(self._changed, LOOK_SECONDS)
 
     async def _copy(self) -> None:
-        threads, in_step = self._threads, self._in_step
+        head, unsent, in_step = self._state.head, self._state.unsent, self._in_step
         self._in_step, self._retry_seconds_max = False, RETRY_SECONDS_MAX  # Until this has worked.
-        if in_step and not threads.unsent:
+        if in_step and not unsent:
             in_step = await _in_sql_thread(self._database.mark, self._partition) == self._written
         since = self._written if in_step else await self._find_mark()
-        in_step = since is not None and since == self._written
         async with self._committed:
-            to = Mark(threads.head.identity, threads.head.checkpoint)
-            if since and not self._may_follow(since, to):
+            if since and not self._may_follow(since):
                 return
-            self._changed.clear()
-            if in_step and not threads.unsent:
+            if since is None or since != self._written:
+                unsent.resume(since.checkpoint if since else 0)
+                self._written = since
+            if not unsent:
+                self._changed.clear()
                 self._in_step = True
                 return
+            self._status.unstored_since = self._status.unstored_since or time.monotonic()
             # Not in an SQL thread: the votes are waiting, and all of those may be stuck.
-            rewrite_since = None if in_step else since.checkpoint if since else -1
-            rows = await asyncio.to_thread(threads.take_rows, rewrite_since)
+            rows = await asyncio.to_thread(unsent.take, self._memory.sql_rows)
+            to = Mark(head.identity, unsent.complete, head.checkpoint, since.writes + 1 if since else 1)
+            self._was_cut_short = bool(unsent)
+            (self._changed.set if unsent else self._changed.clear)()
         await self._write(_Write(since, to, rows, time.monotonic()))
         self._in_step = True
 
@@ -187,21 +200,22 @@ class Copier:
 
     async def _write(self, write: _Write) -> None:
         self._written, self._unconfirmed, self._retry_seconds_max = None, write, RESEND_SECONDS_MAX
-        await _in_sql_thread(
-            self._database.write, self._partition, write.since, write.to, self._threads.method, write.rows
-        )
+        method = Method(self._state.head.method, self._state.head.prior)
+        await _in_sql_thread(self._database.write, self._partition, write.since, write.to, method, write.rows)
         self._confirm(write)
 
     def _confirm(self, write: _Write) -> None:
         self._written, self._unconfirmed = write.to, None
-        self._status.unstored_since = write.taken_at if self._threads.unsent else None
+        if not self._was_cut_short:
+            self._status.unstored_since = write.taken_at if self._state.unsent else None
 
-    def _may_follow(self, found: Mark, ours: Mark) -> bool:
+    def _may_follow(self, found: Mark) -> bool:
+        ours, newest = self._state.head, max(found.checkpoint, found.newest)
         if found.identity != ours.identity:
             raise Failure(
                 f"the database holds partition {self._partition} of other topics named {self._prefix!r}, "
                 "from another cluster or since deleted: give this worker an empty database to fill"
             )
-        if found.checkpoint > ours.checkpoint:
-            self._on_ahead(found.checkpoint)
-        return found.checkpoint <= ours.checkpoint
+        if newest > ours.checkpoint:
+            self._on_ahead(newest)
+        return newest <= ours.checkpoint

@@ -14,7 +14,7 @@ from betarank.kafka.errors import Transient
 from betarank.kafka.offsets import Committed, Offsets
 from betarank.kafka.reader import Reader
 from betarank.kafka.topics import Topics
-from betarank.state.threads import Threads
+from betarank.state.partition import PartitionState
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
@@ -108,24 +108,24 @@ class Lookout:
 class Settler:
     """Moves one partition's settled time on, for as long as anything waits for that."""
 
-    def __init__(self, lookout: Lookout, threads: Threads, status: PartitionStatus) -> None:
-        self._lookout, self._threads, self._status = lookout, threads, status
+    def __init__(self, lookout: Lookout, state: PartitionState, status: PartitionStatus) -> None:
+        self._lookout, self._state, self._status = lookout, state, status
         self._advancing: asyncio.Task[Horizon] | None = None
         self._awaited = 0
         """The time of the erasure whose wait the status shows."""
 
     def step(self, forwarded: Reader) -> None:
         """Call it when all that `forwarded` has read is applied."""
-        threads, status = self._threads, self._status
+        state, status = self._state, self._status
         if self._advancing and self._advancing.done():
             horizon = self._advancing.result()
             if forwarded.position >= horizon.forwarded_ends[forwarded.partition]:
-                threads.settle(horizon.time)
+                state.settle(horizon.time)
                 self._advancing = None
-        settled, goal = threads.head.settled, threads.last_to_settle
-        urgent = threads.last_erasure > settled
+        settled, goal = state.head.settled, state.head.last_to_settle
+        urgent = state.last_erasure > settled
         if self._awaited <= settled:
-            self._awaited = threads.last_erasure
+            self._awaited = state.last_erasure
             status.erasure_waiting_since = time.monotonic() if urgent else None
             if urgent:
                 self.close()  # It may be waiting at leisure.

@@ -1,5 +1,6 @@
 """Where each record goes: into this partition's threads, to another partition or to the rejected topic."""
 
+import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from betarank.kafka.producer import Message
 from betarank.kafka.records import BatchTooLarge, Records
 from betarank.kafka.topics import NEW_PREFIX, Topics
 from betarank.state.clock import event_times
-from betarank.state.threads import Threads
+from betarank.state.partition import PartitionState
 from betarank.stream import parcels
 from betarank.stream.position import Position
 from betarank.stream.rejected import Rejected, rejected_batch
@@ -29,7 +30,7 @@ class Intake:
 
     topics: Topics
     partition: int
-    threads: Threads
+    state: PartitionState
     position: Position
     writes: dict[tuple[str, int], list[Message]] = field(default_factory=lambda: defaultdict(list))
     rejected: list[Iterable[Message]] = field(default_factory=list)
@@ -42,18 +43,18 @@ class Intake:
 
     @property
     def pending_bytes(self) -> int:
-        return self.write_bytes + self.threads.pending_bytes
+        return self.write_bytes + self.state.pending_bytes
 
-    def take_votes(self, records: Records) -> None:
+    async def take_votes(self, records: Records) -> None:
         if not len(records.offset):
             return
         batch, rejects = decode(records.value)
         now = time.time_ns() // 10**6
         times, self.position.clock = event_times(records.timestamp, batch.kind, self.position.clock, now)
         self._forward(records, batch, times)
-        self._apply(self.partition, records, batch, rejects, times)
+        await self._apply(self.partition, records, batch, rejects, times)
 
-    def take_forwarded(self, forwarded: Records) -> None:
+    async def take_forwarded(self, forwarded: Records) -> None:
         known = [each.encode() for each in (self.topics.changelog.id, *self.position.earlier_changelogs)]
         for (key, value), timestamp in zip(forwarded.pairs(), forwarded.timestamp.tolist(), strict=True):
             if key not in known:
@@ -62,7 +63,7 @@ class Intake:
                     f"deleted, and they would count twice: {NEW_PREFIX}"
                 )
             origin, records, times = parcels.unpack(value or b"", timestamp)
-            self._apply(origin, records, *decode(records.value), times)
+            await self._apply(origin, records, *decode(records.value), times)
 
     def reject_batch(self, error: BatchTooLarge) -> None:
         self.rejected.append([rejected_batch(self.partition, error)])
@@ -70,8 +71,13 @@ class Intake:
         self.rejects[Reason.BATCH_TOO_LARGE] += 1
         self.first_rejects.setdefault(Reason.BATCH_TOO_LARGE, (self.partition, error.first))
 
-    def _apply(self, origin: int, records: Records, batch: Batch, rejects: list[Reject], times: Ints) -> None:
-        too_late = self.threads.apply(batch, times)
+    async def _apply(
+        self, origin: int, records: Records, batch: Batch, rejects: list[Reject], times: Ints
+    ) -> None:
+        if (threads := self.state.find(batch)) is not None:
+            too_late = self.state.apply(batch, times, threads)
+        else:  # It may wait for the disk.
+            too_late = await asyncio.to_thread(self.state.apply, batch, times)
         self.votes += int(np.count_nonzero(batch.kind == Kind.VOTE)) - len(too_late)
         if rejects or too_late:
             self._reject(Rejected(origin, records, sorted(rejects + too_late)))

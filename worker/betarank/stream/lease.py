@@ -20,18 +20,22 @@ from betarank.kafka.cluster import Cluster
 from betarank.kafka.producer import Producer, Writes
 from betarank.kafka.reader import Reader
 from betarank.kafka.records import BatchTooLarge
-from betarank.kafka.topics import Topics
-from betarank.state.threads import Changes, Threads
+from betarank.kafka.topics import NEW_PREFIX, Topics
+from betarank.state.cache import Limit
+from betarank.state.checksums import Damaged
+from betarank.state.partition import Changes, PartitionState
 from betarank.store.database import Database
 from betarank.stream.copier import Copier
 from betarank.stream.horizon import LOOK_SECONDS, OFFSETS_SECONDS, Lookout, Settler, progress_note
 from betarank.stream.inputs import Input
 from betarank.stream.intake import Intake
+from betarank.stream.memory import Memory
 from betarank.stream.pace import Pace
-from betarank.stream.position import POSITION, Position
+from betarank.stream.position import Position
 from betarank.stream.recovery import recover
 from betarank.stream.replica import Replica, Stale
 from betarank.stream.status import PartitionStatus, Status
+from betarank.stream.table import TableStore
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +54,8 @@ class Worker:
     cluster: Cluster
     topics: Topics
     database: Database
+    table: TableStore
+    memory: Memory
     status: Status
     nulls_kept_seconds: float
 
@@ -59,26 +65,29 @@ class Worker:
 
 
 class Lease:
-    def __init__(self, worker: Worker, partition: int, status: PartitionStatus) -> None:
-        self._worker, self._partition, self._status = worker, partition, status
+    def __init__(self, worker: Worker, partition: int, status: PartitionStatus, replica: Replica) -> None:
+        self._worker, self._partition, self._status, self._replica = worker, partition, status, replica
         self._settings, self._topics = worker.cluster.settings, worker.topics
         self._producer = Producer(worker.cluster, f"{self._settings.prefix}-{partition}")
         self._votes = Input("votes", Reader(worker.cluster, worker.topics.votes, partition))
         self._forwarded = Input("forwarded", Reader(worker.cluster, worker.topics.forwarded, partition))
-        self._inputs, self._pace = [self._votes, self._forwarded], Pace()
+        self._inputs, self._pace = [self._votes, self._forwarded], Pace(worker.memory)
         self._committed, self._wake = asyncio.Lock(), asyncio.Event()
         self._stopping, self._sql_ahead = False, 0
         self._read_to: int | None = None
         self._shown, self._shown_at, self._tidied_at = -1, -math.inf, 0.0
-        self.threads: Threads | None = None
 
     def stop(self) -> None:
         """Let `run` return after one more checkpoint."""
         self._stopping = True
         self._wake.set()
 
-    async def run(self, replica: Replica) -> None:
+    async def run(self) -> None:
+        worker, replica, loop = self._worker, self._replica, asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
+            limit = stack.enter_context(
+                worker.memory.share(lambda: loop.call_soon_threadsafe(self._wake.set))
+            )
             stack.push_async_callback(self._producer.close)
             for each in self._inputs:
                 stack.callback(each.reader.close)
@@ -86,47 +95,70 @@ class Lease:
             await replica.catch_up()  # 2. So this is all that was ever committed.
             replica.reader.close()
             self._read_to = replica.reader.position
-            threads, position = await recover(replica, self._topics, self._inputs)
-            self.threads = threads
-            copier = Copier(
-                self._worker.database, self._settings.prefix, self._partition, threads, self._committed,
-                self._status, self._doubt,
-            )  # fmt: skip
-            await copier.check_mark()
-            await self._refuse_sql_ahead(threads)
-            await self._checkpoint(Intake(self._topics, self._partition, threads, position))
+            try:
+                state, position, copier = await self._open(limit)
+            except Damaged as damage:
+                if not replica.is_fresh:
+                    raise  # The local store may be at fault.
+                await self._probe()
+                raise Failure(
+                    f"in {replica.reader.name}, {damage}, so its tallies can't be trusted: {NEW_PREFIX}"
+                ) from None
             self._status.role = "active"
-            log.info("partition %d is active at checkpoint %d", self._partition, threads.head.checkpoint)
+            self._count_state(state)
+            log.info("partition %d is active at checkpoint %d", self._partition, state.head.checkpoint)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(copier.run())
-                with closing(Settler(self._worker.lookout, threads, self._status)) as settler:
-                    await self._lead(threads, position, copier, settler)
+                with closing(Settler(self._worker.lookout, state, self._status)) as settler:
+                    await self._lead(state, position, copier, settler)
                 copier.stop()
 
-    async def _lead(self, threads: Threads, position: Position, copier: Copier, settler: Settler) -> None:
+    async def _open(self, limit: Limit) -> tuple[PartitionState, Position, Copier]:
+        """Check and open the stored state, and commit a first checkpoint."""
+        worker = self._worker
+        state, position = await recover(self._replica, self._topics, self._inputs, limit)
+        copier = Copier(
+            worker.database, self._settings.prefix, self._partition, state, worker.memory, self._committed,
+            self._status, self._doubt,
+        )  # fmt: skip
+        await copier.check_mark()
+        await self._refuse_sql_ahead(state)
+        await self._checkpoint(Intake(self._topics, self._partition, state, position))
+        if state.head.migration:
+            log.info("partition %d is being converted from stored format 1. Its votes wait", self._partition)
+        while state.head.migration:
+            await asyncio.sleep(self._producer.throttled_until - time.monotonic())
+            await self._checkpoint(Intake(self._topics, self._partition, state, position))
+        return state, position, copier
+
+    async def _lead(
+        self, state: PartitionState, position: Position, copier: Copier, settler: Settler
+    ) -> None:
         while not self._stopping:
-            await self._wait_for_work(threads)
+            await self._wait_for_work(state)
             await self._committed.acquire()  # An error leaves it held: SQL must never see that state.
-            await self._refuse_sql_ahead(threads)
-            start, intake = time.monotonic(), Intake(self._topics, self._partition, threads, position)
+            await self._refuse_sql_ahead(state)
+            start, intake = time.monotonic(), Intake(self._topics, self._partition, state, position)
             await self._take_in(intake, start)  # 3. In memory only.
             settler.step(self._forwarded.reader)
             moved = any(each.reader.position != position.offsets[each.role] for each in self._inputs)
-            if moved or threads.untidy or self._offsets_are_due():
+            if moved or state.untidy or self._offsets_are_due():
                 await self._checkpoint(intake)  # 4. Before this, nothing has happened; after it, all has.
+            state.shrink()
+            self._count_state(state)
             self._status.unpublished_since = None
             self._committed.release()
             copier.notify(start)  # 5. Lost in a crash: the next owner rewrites what is newer than the mark.
             await asyncio.sleep(start + CHECKPOINT_SECONDS_MIN - time.monotonic())
 
-    async def _wait_for_work(self, threads: Threads) -> None:
+    async def _wait_for_work(self, state: PartitionState) -> None:
         """Returns at least as often as a fetch does, once a quota lets us write again."""
         woken = asyncio.create_task(self._wake.wait())
         try:
             if (throttle := self._producer.throttled_until - time.monotonic()) > 0:
                 await asyncio.wait([woken], timeout=throttle)  # Within a transaction it would time that out.
             waits = [woken, *(each.reader.fetching() for each in self._inputs)]
-            timeout = TIDY_SECONDS if threads.untidy or self._status.erasure_waiting_since else None
+            timeout = TIDY_SECONDS if state.untidy or self._status.erasure_waiting_since else None
             await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
             woken.cancel()
@@ -151,13 +183,11 @@ class Lease:
     async def _take_step(self, source: Input, intake: Intake) -> None:
         """A few milliseconds' work, in this partition's turn."""
         count, size = self._pace.step
-        if intake.threads.wants_room:
-            await asyncio.to_thread(intake.threads.make_room)
         if source is self._forwarded:
-            intake.take_forwarded(await source.read(count // _PARCEL_RECORDS, size // 4))
+            await intake.take_forwarded(await source.read(count // _PARCEL_RECORDS, size // 4))
             return
         try:
-            intake.take_votes(await source.read(count, size))
+            await intake.take_votes(await source.read(count, size))
         except BatchTooLarge as error:
             intake.reject_batch(error)
 
@@ -165,32 +195,38 @@ class Lease:
         topics, partition, start, position = self._topics, self._partition, time.monotonic(), intake.position
         if tidy := start - self._tidied_at >= TIDY_SECONDS:
             self._tidied_at = start
-        estimate = intake.pending_bytes
-        changes: Changes = await asyncio.to_thread(intake.threads.take_changes, tidy=tidy * self._pace.share)
         position.ids = {role: topic.id for role, topic in topics._asdict().items()}
         position.timestamp = time.time_ns() // 10**6
         for each in self._inputs:
             each.save(position)
-        changelog = [(POSITION, msgspec.json.encode(position)), *changes.changelog]
-        intake.writes[topics.changelog.name, partition] += [(key, value, ()) for key, value in changelog]
+        state, pace, estimate = intake.state, self._pace, intake.pending_bytes
+        state.head.position = msgspec.Raw(msgspec.json.encode(position))
+        changes = await asyncio.to_thread(
+            state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
+        )
+        intake.writes[topics.changelog.name, partition] += [
+            (key, value, ()) for key, value in changes.changelog
+        ]
         intake.writes[topics.rankings.name, partition] += changes.rankings
         progress = position.offsets["votes"], progress_note(topics.votes, position.clock)
         shown = {(topics.votes.name, partition): progress} if self._offsets_are_due() else {}
         writing = time.monotonic()
         rejected = {(topics.rejected.name, partition): chain(*intake.rejected)} if intake.rejected else {}
-        await self._commit({**intake.writes, **rejected}, shown, position.timestamp)
+        landed = await self._commit({**intake.writes, **rejected}, shown, position.timestamp)
         if shown:
             self._shown, self._shown_at = position.offsets["votes"], start
-        self._pace.adjust(
+        pace.adjust(
             max(time.monotonic(), self._producer.throttled_until) - writing,
-            wanted_more=estimate > self._pace.budget // 4 or intake.threads.untidy,
-            partitions=sum(each.role != "standby" for each in self._worker.status.partitions.values()),
+            wanted_more=estimate > pace.budget // 4 or changes.wants_more or state.untidy,
         )
+        # Lost in a crash, or with the disk: the next owner reads these records from the changelog.
+        await asyncio.to_thread(self._replica.write_committed, changes.changelog, landed)
         self._count(intake, changes, time.monotonic() - start)
 
     async def _commit(
         self, writes: Writes, offsets: dict[tuple[str, int], tuple[int, str]], timestamp: int | None = None
-    ) -> None:
+    ) -> int:
+        """Returns the offset of the first record written to the changelog."""
         changelog, read_to = self._topics.changelog.name, self._read_to
         await self._producer.begin()
         landed = await self._producer.write(writes, timestamp)
@@ -200,11 +236,16 @@ class Lease:
             raise Stale(f"{changelog}[{self._partition}] goes on after offset {read_to}")
         await self._producer.commit(self._settings.prefix, offsets)
         self._read_to = None
+        return landed[changelog, self._partition]
 
-    async def _refuse_sql_ahead(self, threads: Threads) -> None:
-        """SQL is usually ahead because a later owner has written to it. Then this commit fails."""
-        if self._sql_ahead > threads.head.checkpoint:
-            await self._commit({(self._topics.changelog.name, self._partition): [(b"probe", None, [])]}, {})
+    async def _probe(self) -> None:
+        """Before we blame the changelog, make sure that we still own it and have read all of it."""
+        await self._commit({(self._topics.changelog.name, self._partition): [(b"probe", None, [])]}, {})
+
+    async def _refuse_sql_ahead(self, state: PartitionState) -> None:
+        """SQL is usually ahead because a later owner has written to it. Then the probe fails."""
+        if self._sql_ahead > state.head.checkpoint:
+            await self._probe()
             raise Failure(
                 f"the database is at checkpoint {self._sql_ahead} of partition {self._partition}, "
                 "which the changelog has lost. Give the worker an empty database to go on from Kafka"
@@ -222,7 +263,7 @@ class Lease:
         self._wake.set()
 
     def _count(self, intake: Intake, changes: Changes, seconds: float) -> None:
-        total, state = self._worker.status, intake.threads.state
+        total = self._worker.status
         for reason, (partition, offset) in intake.first_rejects.items():
             if not total.rejects[reason]:  # The record itself stays out of the log, as it may name a voter.
                 log.log(
@@ -235,5 +276,10 @@ class Lease:
         total.rejects.update(intake.rejects)
         total.drops.update(changes.drops)
         total.checkpoint_seconds.observe(seconds)
-        self._status.comments, self._status.voter_records = state.comment_ids.in_use, state.votes.rows
-        self._status.state_bytes = state.nbytes + intake.threads.order.nbytes
+
+    def _count_state(self, state: PartitionState) -> None:
+        status, head, cache = self._status, state.head, state.cache
+        status.comments, status.voter_records = head.comments, head.voter_records
+        status.state_bytes, status.store_bytes = cache.nbytes, self._replica.store.nbytes
+        status.erasures_unfinished = state.erasures_unfinished
+        self._worker.status.loads, cache.loads = self._worker.status.loads + cache.loads, 0

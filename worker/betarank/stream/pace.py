@@ -1,25 +1,28 @@
 """How much one checkpoint may write."""
 
 from betarank.kafka.records import STEP_BYTES, STEP_RECORDS
+from betarank.state.partition import CHECKPOINT_BYTES_MAX
+from betarank.stream.memory import Memory
 
-# Bytes that a checkpoint writes, roughly. The least gets through under any sensible quota, and one much
-# larger than the most could time out on every try.
-CHECKPOINT_BYTES_MIN, CHECKPOINT_BYTES_MAX = 2**18, 2**25
-# Bytes that all of a worker's partitions hold for their next checkpoints.
-WORKER_BYTES_MAX = 2**27
+# Bytes that a checkpoint may always write. They get through under any sensible quota.
+CHECKPOINT_BYTES_MIN = 2**18
 # Seconds to write a checkpoint and wait out its throttle, past which the next is smaller.
 SLOW_SECONDS = 5
 # The same, below which the next may be much larger.
 QUICK_SECONDS = 0.25
-# Bytes that one event can add to a checkpoint, as a rule: a ranking and a few pages.
+# Bytes that one event can add to a checkpoint, as a rule: a ranking and a manifest.
 _EVENT_BYTES = 2048
 
 
 class Pace:
     """A budget that starts small, grows while Kafka keeps up, and falls when it doesn't."""
 
-    def __init__(self) -> None:
-        self.budget = CHECKPOINT_BYTES_MIN
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._for_kafka = memory, CHECKPOINT_BYTES_MIN
+
+    @property
+    def budget(self) -> int:
+        return max(CHECKPOINT_BYTES_MIN, min(self._for_kafka, self._memory.checkpoint_bytes))
 
     @property
     def step(self) -> tuple[int, int]:
@@ -31,11 +34,15 @@ class Pace:
         """The budget, as a share of the largest."""
         return self.budget / CHECKPOINT_BYTES_MAX
 
-    def adjust(self, seconds: float, *, wanted_more: bool, partitions: int) -> None:
-        """After a checkpoint whose writing took this long, on a worker that leads this many partitions."""
+    @property
+    def kafka_keeps_up(self) -> bool:
+        return self._for_kafka == CHECKPOINT_BYTES_MAX
+
+    def adjust(self, seconds: float, *, wanted_more: bool) -> None:
+        """After a checkpoint whose writing took this long."""
         if seconds > SLOW_SECONDS:
-            self.budget //= 4
+            self._for_kafka = max(self.budget // 4, CHECKPOINT_BYTES_MIN)
         elif wanted_more:
-            self.budget *= 4 if seconds < QUICK_SECONDS else 2
-        most = min(CHECKPOINT_BYTES_MAX, WORKER_BYTES_MAX // max(partitions, 1))
-        self.budget = max(CHECKPOINT_BYTES_MIN, min(self.budget, most))
+            self._for_kafka = min(
+                self._for_kafka * (4 if seconds < QUICK_SECONDS else 2), CHECKPOINT_BYTES_MAX
+            )

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import logging
 
+from betarank.disk.local_store import LocalStore
 from betarank.kafka.errors import Transient
 from betarank.kafka.reader import OutOfRange, Reader
+from betarank.state.checksums import Damaged
 from betarank.stream.lease import Lease, Worker
 from betarank.stream.replica import Replica, Stale
 from betarank.stream.status import PartitionStatus
@@ -61,7 +63,8 @@ class Partition:
 
     async def _live(self) -> None:
         try:
-            await self._follow_then_lead()
+            with self._worker.table.partition(self._number) as store:
+                await self._follow_then_lead(store)
             return
         except* _START_AGAIN as errors:  # 6. The state and the producer are gone.
             is_fault = self._may_lead.is_set()  # While the group rebalances, the next owner fences us.
@@ -71,14 +74,17 @@ class Partition:
         if self._held:
             await asyncio.sleep(2 * self._heartbeat)  # Time for a zombie to learn that it is out.
 
-    async def _follow_then_lead(self) -> None:
+    async def _follow_then_lead(self, store: LocalStore) -> None:
         worker, status = self._worker, self.status
         reader = Reader(worker.cluster, worker.topics.changelog, self._number)
         try:
-            replica = Replica(reader, worker.nulls_kept_seconds, status)
+            replica = Replica(reader, store, worker.nulls_kept_seconds, status)
             await replica.follow(until=self._may_lead)
-            self.lease = Lease(worker, self._number, status)
-            await self.lease.run(replica)
+            self.lease = Lease(worker, self._number, status, replica)
+            await self.lease.run()
+        except* Damaged as errors:
+            log.warning("%s is filled anew from %s, as %s", store.path, reader.name, first_error(errors))
+            store.clear()
         finally:
             reader.close()
             self.lease = None

@@ -1,10 +1,8 @@
-"""The changelog record that says how far a partition has read. Every checkpoint writes it."""
+"""How far a partition has read. The head of every checkpoint holds it."""
 
 import msgspec
 
 from betarank.stream.trail import Trail
-
-POSITION = b"position"
 
 
 class Position(msgspec.Struct, omit_defaults=True):

@@ -1,30 +1,48 @@
-"""A copy of one changelog partition: what a standby keeps, and what recovery opens."""
+"""Keeping a local store up to date with its changelog partition: what a standby does, and recovery too."""
 
 import asyncio
 import logging
 import time
+from contextlib import suppress
 
+from betarank.disk.local_store import KEY_BYTES_MAX, Bookmark, LocalStore
 from betarank.errors import Failure
 from betarank.kafka.reader import OutOfRange, Reader
 from betarank.kafka.topics import NEW_PREFIX
-from betarank.state.pages import Stored
-from betarank.state.state import Head
-from betarank.state.threads import HEAD
+from betarank.state.audit import audit
+from betarank.state.changelog import Record
+from betarank.state.checksums import Damaged
+from betarank.state.head import Head
+from betarank.state.keys import HEAD, is_ours
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
 
+# Offsets after a head that need hold no record: its transaction's marker, and one of a fence.
+_MARKERS = 2
+
 
 class Stale(Exception):
-    """The copy may lack records, such as a null that Kafka has since dropped: read the changelog anew."""
+    """The changelog goes on after the end that a broker told us: recover again."""
 
 
 class Replica:
-    def __init__(self, reader: Reader, nulls_kept_seconds: float, status: PartitionStatus) -> None:
-        self.reader, self.stored, self._status = reader, Stored(), status
+    """`Damaged` means that the store must be cleared. If it `is_fresh`, the changelog is at fault."""
+
+    def __init__(
+        self, reader: Reader, store: LocalStore, nulls_kept_seconds: float, status: PartitionStatus
+    ) -> None:
+        self.reader, self.store, self._status, self._nulls_kept = reader, store, status, nulls_kept_seconds
+        kept = store.bookmark
+        self.is_fresh = kept is None
+        """Whether the store has been filled from the changelog's start since it was opened."""
+        if self.is_fresh:
+            store.clear()
+        self._bookmark = kept or Bookmark(0, time.time())  # Wall time counts suspension.
         self.timestamp = 0
         """That of the last record read."""
-        self._nulls_kept, self._caught_up = nulls_kept_seconds, time.time()  # Wall time counts suspension.
+        self._ends_in_head = self.is_fresh
+        reader.seek(self._bookmark.offset)
 
     async def follow(self, until: asyncio.Event) -> None:
         waiting = asyncio.create_task(until.wait())
@@ -44,7 +62,9 @@ class Replica:
         The last stable offset won't do, as a broker can lose a commit marker. While an owner writes, the
         watermark can lie inside a checkpoint, so reading goes on until nothing committed is left.
         """
-        _, end = await self.reader.bounds()
+        first, end = await self.reader.bounds()
+        if first:
+            raise self._lost_records()
         while (position := self.reader.position) < end or self.reader.behind:
             if await self.read(until):
                 return
@@ -55,28 +75,50 @@ class Replica:
                     *(self.reader.name, position),
                 )
 
+    async def check(self) -> None:
+        """After `catch_up`: make sure that the store holds what the changelog's last head stands for."""
+        if not (self._ends_in_head or self.is_fresh):
+            raise Damaged("it is ahead of the changelog")
+        head = await asyncio.to_thread(audit, self.store, runs=not self._bookmark.audited)
+        if head and head.migration and not self.is_fresh:
+            raise Damaged("it has records of format 1, which have no checksums")
+        self._bookmark.audited = True
+
+    def write_committed(self, records: list[Record], first_offset: int) -> None:
+        """Store the owner's own checkpoint, which ends in its head."""
+        self._bookmark.offset, self._bookmark.caught_up = first_offset + len(records) - 1, time.time()
+        self.store.write(records, self._bookmark)
+
     async def read(self, until: int | None = None) -> bool:
         """Returns whether it stopped at the end of that checkpoint."""
-        first_read = self.reader.position == 0
+        bookmark, reader, records = self._bookmark, self.reader, dict[bytes, bytes | None]()
         try:
-            records = await self.reader.read()
+            fetched = await reader.read()
         except OutOfRange:
-            raise Failure(
-                f"{self.reader.name} has lost records, to retention, deletion or truncation, so its tallies "
-                f"can't be trusted: {NEW_PREFIX}"
-            ) from None
-        if not first_read and time.time() - self._caught_up > self._nulls_kept:
-            raise Stale(self.reader.name)
-        if first_read or not self.reader.behind:
-            self._caught_up = time.time()
-        if len(records.offset):
-            self.timestamp = int(records.timestamp[-1])
-        for key, value in records.pairs():
-            if value is None:
-                self.stored.pop(key, None)
-            else:
-                self.stored[key] = value
-                if key == HEAD and Head.load(value).checkpoint == until:  # It is a checkpoint's last record.
-                    return True
-        self._status.lag = self.reader.lag
-        return False
+            raise self._lost_records() if self.is_fresh else Damaged("it is ahead of the changelog") from None
+        has_missed = bookmark.offset and reader.end > bookmark.offset + 1 + _MARKERS
+        if has_missed and time.time() - bookmark.caught_up > self._nulls_kept:
+            self.is_fresh = False
+            raise Damaged("it is so old that Kafka may have dropped tombstones that it lacks")
+        if not bookmark.offset or not reader.behind:
+            bookmark.caught_up = time.time()
+        stopped = False
+        for offset, (key, value) in zip(fetched.offset.tolist(), fetched.pairs(), strict=True):
+            if is_ours(key) and len(key) <= KEY_BYTES_MAX:
+                records[key], bookmark.offset, self._ends_in_head = value, offset, key == HEAD
+            if key == HEAD and value:
+                with suppress(Damaged):  # Only the last head counts. A newer format is a `Failure`.
+                    stopped = Head.load(value).checkpoint == until
+                if stopped:
+                    break
+        if records:
+            self.timestamp = int(fetched.timestamp[-1])
+            await asyncio.to_thread(self.store.write, list(records.items()), bookmark)
+        self._status.lag, self._status.store_bytes = reader.lag, self.store.nbytes
+        return stopped
+
+    def _lost_records(self) -> Failure:
+        return Failure(
+            f"{self.reader.name} has lost records, to retention, deletion or truncation, so its tallies "
+            f"can't be trusted: {NEW_PREFIX}"
+        )

@@ -23,7 +23,10 @@ class PartitionStatus:
     """When the oldest erasure that waits for other partitions to catch up with it was taken in."""
     comments: int = 0
     voter_records: int = 0
+    erasures_unfinished: int = 0
     state_bytes: int = 0
+    """In memory."""
+    store_bytes: int = 0
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Status:
     rejects: Counter[str] = field(default_factory=Counter)
     drops: Counter[str] = field(default_factory=Counter)
     """Votes that were in order but had no effect, for each `Drop`."""
+    loads: int = 0
+    """Stored threads that were brought into memory."""
     restarts: int = 0
     """Times that a partition started again after a transient fault."""
     checkpoint_seconds: Histogram = field(

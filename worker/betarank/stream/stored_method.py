@@ -10,8 +10,9 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.reader import OutOfRange
 from betarank.kafka.tail import last_value
-from betarank.state.state import Head, other_method
-from betarank.state.threads import HEAD
+from betarank.state.checksums import Damaged
+from betarank.state.head import Head, other_method
+from betarank.state.keys import HEAD
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ async def check_stored_method(cluster: Cluster, changelog: Topic) -> None:
         return
     partitions: dict[str, list[int]] = defaultdict(list)
     for partition, value in sorted((await _last_heads(cluster, changelog)).items()):
-        partitions[Head.load(value).flags].append(partition)
+        with suppress(Damaged):  # Its owner will say so.
+            partitions[Head.load(value).flags].append(partition)
     if len(partitions) > 1:
         found = ", but ".join(f"{flags} on partitions {numbers}" for flags, numbers in partitions.items())
         raise Failure(

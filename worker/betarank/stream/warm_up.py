@@ -6,15 +6,17 @@ from betarank.events.partition import partitions_of
 from betarank.kafka.records import Fetched
 from betarank.order.methods import Method
 from betarank.settings import Settings
+from betarank.state.changelog import MemoryStore
 from betarank.state.clock import event_times
-from betarank.state.threads import Threads
+from betarank.state.partition import PartitionState
+from betarank.state.voter_runs import MANIFEST_ENTRIES_MAX
 
+# They make a run of voters. Applied again after a restart, they find their votes in it.
 _EVENTS = (
     '{"type": "counts", "thread": "t", "comment": "a", "up": 24, "down": 3}',
     '{"type": "counts", "thread": "t", "comment": "b", "up": 3, "down": 0}',
-    '{"thread": "t", "comment": "b", "vote": 1, "voter": "v"}',
-    '{"thread": "u", "comment": "a", "vote": 1}',
-    '{"type": "thread", "thread": "u", "status": "deleted"}',
+    *(f'{{"thread": "t", "comment": "c", "vote": 1, "voter": {n}}}' for n in range(MANIFEST_ENTRIES_MAX + 2)),
+    '{"type": "erase", "voter": 0, "mode": "retract"}',
 )
 
 
@@ -23,8 +25,9 @@ def warm_up(settings: Settings) -> None:
     batch, _ = decode(Texts.of(_EVENTS))
     partitions_of(batch.thread, 1)
     event_times(batch.version, batch.kind, 0, 0)
-    threads = Threads.new(Method(settings.method, settings.prior))
-    threads.apply(batch)
-    threads.settle(0)
-    threads.take_changes()
-    threads.take_rows()
+    store = MemoryStore()
+    for _ in range(2):
+        state = PartitionState(store, Method(settings.method, settings.prior))
+        state.apply(batch)
+        store.write(state.take_changes().changelog)
+    state.unsent.take(1)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NoReturn
 
 from betarank.columns.preload import WarmUp, preload
+from betarank.disk.folder import UNUSED_SECONDS_MAX, Folder
 from betarank.errors import Failure
 from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import Transient, UnknownTopic
@@ -19,6 +20,7 @@ from betarank.store.database import Database, Unavailable
 from betarank.stream.app import App
 from betarank.stream.assignment import Assignment
 from betarank.stream.lease import Worker
+from betarank.stream.memory import Memory
 from betarank.stream.partition import first_error
 from betarank.stream.pulse import take_pulse
 from betarank.stream.status import Status
@@ -59,6 +61,8 @@ async def _run(
     topics, nulls_kept = await _prepare(cluster, database)
     await asyncio.to_thread(preload, warm_ups)  # After the checks, or their messages would wait for it.
     await check_stored_method(cluster, topics.changelog)
+    folder = Folder(settings.data / f"{settings.prefix}.state", topics.changelog.id)
+    folder.guard_against_crashes()
     status.partition_count, status.readers_failing = topics.partitions, cluster.failing
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.set_threshold(50_000)  # A checkpoint makes many short-lived tuples, and no cycles.
@@ -68,12 +72,14 @@ async def _run(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
         async with server, asyncio.TaskGroup() as tasks:
-            assignment = Assignment(Worker(cluster, topics, database, status, nulls_kept), tasks)
-            app = App(cluster, topics, assignment)
+            app, memory = App(cluster, topics, folder), Memory(settings.memory, status)
+            worker = Worker(cluster, topics, database, app.tallies.data, memory, status, nulls_kept)
+            assignment = Assignment(worker, tasks)
+            tasks.create_task(_remove_unused_stores(folder))
             tasks.create_task(take_pulse(status))
             tasks.create_task(_watch_topics(cluster, topics, status))
             tasks.create_task(assignment.watch_session())
-            tasks.create_task(app.keep_membership())
+            tasks.create_task(app.keep_membership(assignment))
             await stop.wait()
             log.info("stopping after the last checkpoints")
             await assignment.drain()
@@ -97,6 +103,12 @@ async def _prepare(cluster: Cluster, database: Database) -> tuple[Topics, float]
         return topics, await check_topics(cluster, topics)
     except Transient as error:
         raise Failure(f"cannot check the topics: {error}") from None
+
+
+async def _remove_unused_stores(folder: Folder) -> NoReturn:
+    while True:
+        await asyncio.sleep(UNUSED_SECONDS_MAX / 10)
+        await asyncio.to_thread(folder.remove_unused)
 
 
 async def _watch_topics(cluster: Cluster, topics: Topics, status: Status) -> NoReturn:

@@ -59,6 +59,7 @@ class _StatusCollector(Collector):
                 "Times that a partition started again after a fault",
                 status.restarts,
             ),
+            CounterMetricFamily("betarank_loads_total", "Threads loaded from the local store", status.loads),
             *status.checkpoint_seconds.collect(),  # betarank_checkpoint_seconds
             *status.loop_delay_seconds.collect(),  # betarank_loop_delay_seconds
             GaugeMetricFamily(
@@ -80,9 +81,13 @@ class _StatusCollector(Collector):
                 "Age of the oldest erasure that waits for other partitions",
                 "erasure_waiting_since",
             ),
-            gauge("betarank_state_comments", "Comments held", "comments"),
-            gauge("betarank_state_voter_records", "Last votes held", "voter_records"),
+            gauge("betarank_state_comments", "Comments stored", "comments"),
+            gauge("betarank_state_voter_records", "Voters' votes stored", "voter_records"),
             gauge("betarank_state_bytes", "Memory that the state takes", "state_bytes"),
+            gauge("betarank_store_bytes", "Disk that the local store takes", "store_bytes"),
+            gauge(
+                "betarank_erasures_unfinished", "Erased voters whose records remain", "erasures_unfinished"
+            ),
         ]
 
 

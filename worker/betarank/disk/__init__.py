@@ -1,0 +1,1 @@
+"""The local copy of the changelog. The only user of LMDB."""

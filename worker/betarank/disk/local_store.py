@@ -1,0 +1,170 @@
+"""One partition's committed records, in one LMDB file.
+
+Nothing is synced to the disk. A killed process leaves the file whole, and whatever a power cut or a bad disk
+does to it is found by the records' checksums. The changelog then fills it again.
+"""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice, takewhile
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import msgspec
+
+from betarank.errors import Failure
+from betarank.state.changelog import Record
+from betarank.state.checksums import Damaged, is_intact_json, seal_json
+
+KEY_BYTES_MAX = 511
+"""LMDB's limit."""
+
+# Bytes mapped at first. The map doubles as the file grows, since it counts against `ulimit -v`.
+_MAP_BYTES_MIN = 2**22
+# Records in one transaction. LMDB holds each page that they change in memory, and keeps that memory.
+_RECORDS_AT_ONCE = 256
+_BOOKMARK = b"bookmark"
+# What LMDB raises when the fault is the machine's and not the file's: a full disk, or an error of the system.
+_NOT_DAMAGE = (lmdb.Error, lmdb.DiskError, lmdb.MemoryError, lmdb.LockError, lmdb.ReadonlyError)
+
+
+class Bookmark(msgspec.Struct):
+    """How far the store has followed the changelog. It may also hold some of the records after that."""
+
+    offset: int
+    """Where to read on. A head always lies at or after it."""
+    caught_up: float
+    """When the changelog had nothing more, or when its reading began, in seconds since 1970."""
+    audited: bool = False
+    """Whether all that the store was filled with has been checked."""
+
+
+class LocalStore:
+    """Any thread may call it. Calls take turns, and raise `Damaged` or `Failure`."""
+
+    def __init__(self, path: Path, locked_file: int) -> None:
+        """The store owns the file descriptor, and its lock, until `close`."""
+        self.path, self._file, self._turn = path, locked_file, threading.RLock()
+        self._environment: Any = None
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        if not keys:
+            return []
+        with self._transaction() as transaction:
+            return list(map(transaction.get, keys))
+
+    def scan(self, start: bytes, end: bytes, count: int) -> list[tuple[bytes, bytes]]:
+        with self._transaction() as transaction:
+            cursor = transaction.cursor()
+            records = cursor.iternext() if cursor.set_range(start) else ()
+            return list(islice(takewhile(lambda record: record[0] < end, records), count))
+
+    def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        found, after = {}, b""
+        with self._transaction() as transaction:
+            cursor = transaction.cursor()
+            for key in sorted(keys):
+                if key < after:
+                    continue  # It has the same neighbours as the last.
+                has_next = cursor.set_range(key)
+                after, found[cursor.key()] = cursor.key() if has_next else b"\xff", cursor.value()
+                before = cursor.key() if (cursor.prev() if has_next else cursor.last()) else b""
+                found[before] = cursor.value()
+                if not before < key < after:
+                    raise Damaged.record(key, "out of reach")
+        found.pop(b"", None)
+        return found
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        with self._transaction() as transaction:
+            value = transaction.get(_BOOKMARK, db=self._notes)
+        if value is not None and not is_intact_json(value):
+            raise Damaged.record(_BOOKMARK)
+        return value and msgspec.json.decode(value, type=Bookmark)
+
+    def write(self, records: Sequence[Record], bookmark: Bookmark) -> None:
+        """Store committed records of distinct keys. A crash can leave some of them, and the old bookmark."""
+        ordered, start = sorted(records, key=itemgetter(0)), 0
+        with self._turn:
+            while start <= len(ordered):
+                some = ordered[start : start + _RECORDS_AT_ONCE]
+                try:
+                    self._write(some, bookmark if len(some) < _RECORDS_AT_ONCE else None)
+                    start += _RECORDS_AT_ONCE
+                except _MapFull:
+                    with self._errors():
+                        self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+
+    @property
+    def nbytes(self) -> int:
+        return os.fstat(self._file).st_size
+
+    def clear(self) -> None:
+        with self._turn:
+            self._close_environment()
+            os.ftruncate(self._file, 0)
+
+    def close(self) -> None:
+        with self._turn:
+            self._close_environment()
+            os.close(self._file)
+            self._file = -1
+
+    def _write(self, records: list[Record], bookmark: Bookmark | None) -> None:
+        with self._transaction(write=True) as transaction:
+            values = [record for record in records if record[1] is not None]
+            if len(values) < len(records):
+                for key, value in records:
+                    if value is None:
+                        transaction.delete(key)
+            transaction.cursor().putmulti(values)
+            if bookmark:
+                transaction.put(_BOOKMARK, seal_json(msgspec.json.encode(bookmark)), db=self._notes)
+
+    @contextmanager
+    def _transaction(self, *, write: bool = False) -> Iterator[Any]:
+        with self._turn, self._errors():
+            if not self._environment:
+                self._open()
+            with self._environment.begin(self._records, write=write) as transaction:
+                yield transaction
+
+    def _open(self) -> None:
+        """By its descriptor, so that it is the file that we have locked, even if its name has gone."""
+        size = self.nbytes
+        self._environment = lmdb.open(
+            f"/dev/fd/{self._file}", max(2 * size, _MAP_BYTES_MIN), subdir=False, lock=False, sync=False,
+            readahead=False, max_dbs=2,
+        )  # fmt: skip
+        if size and size < (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]:
+            self._close_environment()
+            raise Damaged("the file is cut short")  # Reading past its end would kill the process.
+        self._records, self._notes = (self._environment.open_db(name) for name in (b"records", b"notes"))
+
+    def _close_environment(self) -> None:
+        if self._environment:
+            self._environment.close()
+        self._environment = None
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except lmdb.MapFullError:
+            raise _MapFull from None
+        except lmdb.Error as error:
+            if type(error) not in _NOT_DAMAGE:
+                raise Damaged(str(error)) from None
+            raise Failure(
+                f"cannot use {self.path}: {error}. No vote is lost, as Kafka has them all. Make room on that "
+                "disk or choose another --data, and start again"
+            ) from None
+
+
+class _MapFull(Exception):
+    """The transaction was undone: enlarge the map and try again."""

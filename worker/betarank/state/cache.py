@@ -1,0 +1,165 @@
+"""Bringing threads into memory, and dropping them when it is full.
+
+The cache is dropped as a whole, and the busy threads come back with their next events. Choosing threads to
+drop would cost about as much as loading those again, and would leave the memory in pieces.
+"""
+
+import math
+
+import numpy as np
+
+from betarank.columns.arrays import Flags, Ints, Records, as_table, fitting
+from betarank.columns.ids import Ids, add_id, find_id, guess_ids
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+from betarank.events.batch import Word
+from betarank.order.groups import Groups, Moved
+from betarank.order.methods import Method
+from betarank.state.changelog import Changelog
+from betarank.state.comment_runs import load_comments
+from betarank.state.hot import NONE, STORED_FIELDS, HotSet
+from betarank.state.manifests import Manifests
+
+# Bytes that a thread and a comment take in memory at most, besides their ids.
+THREAD_BYTES, COMMENT_BYTES = 170, 260
+# Threads looked up at once, and bytes of memory filled at once. Loading them takes half as much again.
+_THREADS_AT_ONCE, _LOADED_BYTES_MAX = 2**14, 2**24
+
+
+class Limit:
+    """How much memory a partition's state may take. A worker's partitions share theirs."""
+
+    def __init__(self, total: float = math.inf) -> None:
+        self.total = total
+
+    @property
+    def share(self) -> float:
+        """Bytes that the partition can count on."""
+        return self.total
+
+    def room(self, held: int) -> float:
+        """Bytes that the partition may add to what it holds. Below 0, it should drop its cache."""
+        return self.total - held
+
+    def reserve(self, needed: int, what: str) -> None:
+        """The partition has dropped what it could, and is about to hold this much, whatever the room."""
+
+    def dropped(self, held: int) -> None:
+        """The partition has dropped its cache, and still holds this much."""
+
+
+class Cache:
+    def __init__(self, changelog: Changelog, method: Method | None, limit: Limit) -> None:
+        """With no method, comments are counted but not ranked."""
+        self.changelog, self._method, self.limit = changelog, method, limit
+        self.fixed_bytes = 0
+        """What the partition holds that can't be dropped."""
+        self.loads = 0
+        """Stored threads that have been brought in."""
+        self._empty()
+
+    def drop(self) -> None:
+        """Nothing may be dirty. It writes nothing."""
+        assert not self.hot.pending["threads"][0]
+        self._empty()
+        self.limit.dropped(self.fixed_bytes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.fixed_bytes + self.hot.nbytes + (self._order.nbytes if self._order else 0)
+
+    @property
+    def is_full(self) -> bool:
+        return self.limit.room(self.nbytes) < 0 and self.hot.thread_ids.rows > 0
+
+    @property
+    def order(self) -> Groups:
+        assert self._order
+        return self._order
+
+    def find(self, ids: Texts) -> Ints:
+        """Each thread's row, or `NONE`. An empty id asks for no thread, and gets row 0."""
+        rows = np.empty(len(ids.size), np.int64)
+        _find_threads(self.hot.thread_ids, np.zeros(len(rows), np.int64), ids, rows)
+        return rows
+
+    def admit(self, ids: Texts, rows: Ints) -> Ints:
+        """Load the first threads that `find` missed. Returns the rows of all ids before the first left out.
+
+        An empty cache always takes one thread. If another has no room for it, nothing changes.
+        """
+        missing = np.flatnonzero(rows == NONE)
+        if not len(missing):
+            return rows
+        names = ids.take(missing).lines()
+        distinct = list(dict.fromkeys(names))
+        manifests = Manifests.find(self.changelog, distinct[:_THREADS_AT_ONCE])
+        stored, name_bytes = manifests.threads, np.array(list(map(len, manifests.ids)))
+        sizes = THREAD_BYTES + name_bytes + COMMENT_BYTES * stored["comments"] + stored["id_bytes"]
+        room = self.limit.room(self.nbytes)
+        if sizes[0] > room and self.hot.thread_ids.rows:
+            return rows[: missing[0]]
+        count = fitting(sizes, min(room, _LOADED_BYTES_MAX))
+        what = f"thread {distinct[0].decode()!r}, which has {stored['comments'][0]:,} comments"
+        self.limit.reserve(self.nbytes + int(sizes[:count].sum()), what)
+        self._load(manifests if count == len(sizes) else manifests.take(np.arange(count)))
+        loaded = missing if count == len(distinct) else missing[: names.index(distinct[count])]
+        rows[loaded] = self.find(ids.take(loaded))
+        return rows if len(loaded) == len(missing) else rows[: missing[len(loaded)]]
+
+    def hold(self, names: list[bytes]) -> Ints:
+        """The rows of as many of the first threads as fit, and at least one. Nothing may be dirty."""
+        ids = Texts.of_bytes(names)
+        rows = self.admit(ids, self.find(ids))
+        if len(rows) or not names:
+            return rows
+        self.drop()
+        return self.admit(ids, self.find(ids))
+
+    def reinsert(self, rows: Ints) -> Moved:
+        """Give these comments their places."""
+        if not self._order:
+            return Moved(rows[:0], rows[:0], rows[:0])
+        group, pinned = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
+        _write_places(self.hot.comments, rows, group, pinned)
+        return self._order.update(self.hot.comment_ids.texts, rows, group, *self.hot.tallies(rows), pinned)
+
+    def _empty(self) -> None:
+        head = self.changelog.head
+        self.hot = HotSet.empty(head.secret, head.top)
+        self._order = self._method and Groups(self._method, head.top)
+
+    def _load(self, manifests: Manifests) -> None:
+        names, stored = Texts.of_bytes(manifests.ids), manifests.threads
+        hot = self.hot = self.hot.with_threads(len(stored), len(names.data))
+        rows, first = hot.thread_ids.rows + np.arange(len(stored)), hot.comment_ids.rows
+        _add_threads(hot.thread_ids, names)
+        threads = hot.threads[rows[0] : rows[-1] + 1]
+        as_table(threads)[:, :STORED_FIELDS] = as_table(stored)
+        threads["newest"], threads["stored"] = NONE, manifests.checksums != 0
+        self.loads += int(np.count_nonzero(manifests.checksums))
+        if manifests.totals[0]:
+            self.hot = hot.with_comments(manifests.totals[0], int(stored["id_bytes"].sum()))
+            load_comments(self.changelog, manifests, self.hot, rows)
+            self.reinsert(np.arange(first, self.hot.comment_ids.rows))
+
+
+@lean_kernel
+def _find_threads(threads: Ids, zeros: Ints, ids: Texts, rows: Ints) -> None:
+    guess_ids(threads, zeros, ids, rows)
+    for i in range(len(rows)):
+        if rows[i] == NONE:
+            rows[i] = find_id(threads, zeros[i], ids, i) if ids.size[i] > 0 else 0
+
+
+@lean_kernel
+def _add_threads(threads: Ids, ids: Texts) -> None:
+    for i in range(len(ids.size)):
+        add_id(threads, np.int64(0), ids, i)  # type: ignore[arg-type]
+
+
+@lean_kernel
+def _write_places(comments: Records, rows: Ints, group: Ints, pinned: Flags) -> None:
+    for at, row in enumerate(rows):
+        group[at] = comments[row]["group"] if comments[row]["status"] == Word.VISIBLE else NONE
+        pinned[at] = comments[row]["pinned"] == 1

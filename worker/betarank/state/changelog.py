@@ -1,0 +1,168 @@
+"""A partition's records as of now: those in its store, and over them those that await the next commit."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import compress
+from operator import xor
+from typing import Any, Protocol
+
+import numpy as np
+
+from betarank.columns.arrays import Flags, Ints
+from betarank.columns.texts import ABSENT, Texts
+from betarank.state.checksums import Damaged, as_numbers, checksums_of, unseal
+from betarank.state.head import Contents, Head
+from betarank.state.keys import FORMAT_1, HEAD, end_of
+
+Record = tuple[bytes, bytes | None]
+"""A key, and its value or a tombstone."""
+
+
+class Store(Protocol):
+    """The last committed value of each key. The state only reads it: its owner writes what is committed."""
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def scan(self, start: bytes, end: bytes, count: int) -> list[tuple[bytes, bytes]]:
+        """The first `count` records from the key `start` on, and before the key `end`."""
+
+    def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The records just before and after where each of these missing keys would stand."""
+
+
+class MemoryStore:
+    """A store for state that need not last, such as a file's."""
+
+    def __init__(self, records: Sequence[Record] = ()) -> None:
+        self.records: dict[bytes, bytes] = {}
+        self._sorted: list[bytes] | None = None
+        self.write(records)
+
+    def write(self, records: Sequence[Record]) -> None:
+        for key, value in records:
+            if self._sorted is not None and key not in self.records:
+                insort(self._sorted, key)
+            if value is not None:
+                self.records[key] = value
+            else:
+                self.records.pop(key, None)
+                self._sorted = None
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return list(map(self.records.get, keys))
+
+    def scan(self, start: bytes, end: bytes, count: int) -> list[tuple[bytes, bytes]]:
+        keys = self._sorted = self._sorted or sorted(self.records)
+        first = bisect_left(keys, start)
+        return [(key, self.records[key]) for key in keys[first : first + count] if key < end]
+
+    def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        return {}  # No disk can damage a dict.
+
+
+def scan_all(store: Store, prefix: bytes, count: int = 1024) -> Iterator[list[tuple[bytes, bytes]]]:
+    """The records whose keys begin with the prefix, `count` at a time."""
+    start = prefix
+    while records := store.scan(start, end_of(prefix), count):
+        yield records
+        start = records[-1][0] + b"\0"
+
+
+def add_to(contents: Contents, keys: Sequence[bytes], checksums: Ints, sign: int) -> None:
+    """Count these records in, or with a sign of -1 out. A checksum may also come without its key."""
+    contents.records += sign * len(keys)
+    contents.checksums = (contents.checksums + sign * int(checksums.sum())) % 2**64
+    numbers = (int.from_bytes(key, "little") for key in keys)
+    contents.keys = f"{reduce(xor, numbers, int(contents.keys, 16)):x}"
+
+
+class Changelog:
+    """Every read checks the checksums, and raises `Damaged`."""
+
+    def __init__(self, store: Store, head: Head) -> None:
+        self.store, self.head = store, head
+        self._staged: dict[bytes, bytes | None] = {}
+        self.staged_bytes = 0
+
+    def read(self, keys: Sequence[bytes], among: Flags | None = None) -> tuple[Texts, Ints]:
+        """The payloads of records that must exist, end to end, and their checksums.
+
+        With `among`, only those keys are read. The others are `ABSENT`, and have a checksum of 0.
+        """
+        keys = keys if among is None else list(compress(keys, among.tolist()))
+        values = self._get(keys)
+        if None in values:
+            raise Damaged.record(keys[values.index(None)], "missing")
+        return _unpack(keys, values, among)
+
+    def find(self, keys: Sequence[bytes]) -> tuple[Texts, Ints]:
+        """As `read`, for records that may not exist."""
+        values = self._get(keys)
+        exists = [value is not None for value in values]
+        if not all(exists):
+            self._check_absence([key for key, found in zip(keys, exists, strict=True) if not found])
+        return _unpack(
+            list(compress(keys, exists)), list(compress(values, exists)), np.array(exists, np.bool_)
+        )
+
+    def list_keys(self, prefix: bytes, start: bytes, count: int) -> list[bytes]:
+        """What follows the prefix in the first keys from `prefix + start` on. It misses staged keys."""
+        return [key[len(prefix) :] for key, _ in self.store.scan(prefix + start, end_of(prefix), count)]
+
+    def write(self, keys: Sequence[bytes], payloads: Texts, *, only_changed: bool = False) -> Ints:
+        """Stage parts of runs, and return their checksums."""
+        data, ends = payloads.data.data, (payloads.start + payloads.size).tolist()
+        views = [data[start:end] for start, end in zip(payloads.start.tolist(), ends, strict=True)]
+        checksums = checksums_of(keys, views)
+        records = dict(zip(keys, map(b"".join, zip(views, checksums, strict=True)), strict=True))
+        if only_changed:
+            olds = zip(records.items(), self._get(keys), strict=True)
+            records = {key: value for (key, value), old in olds if value != old}
+        self._staged.update(records)
+        self.staged_bytes += sum(map(len, records)) + sum(map(len, records.values()))
+        return as_numbers(checksums)
+
+    def delete(self, keys: Sequence[bytes]) -> None:
+        """Stage tombstones."""
+        self._staged.update(dict.fromkeys(keys))
+        self.staged_bytes += sum(map(len, keys))
+
+    def replace(self, keys: Sequence[bytes], payloads: Texts, old_checksums: Ints | None = None) -> None:
+        """Stage records that the head vouches for. `old_checksums` saves reading those that they replace."""
+        if old_checksums is None:
+            _, old_checksums = self.find(keys)
+        new_keys = list(compress(keys, (old_checksums == 0).tolist()))
+        add_to(self.head.contents, new_keys, self.write(keys, payloads) - old_checksums, 1)
+
+    def remove(self, keys: Sequence[bytes]) -> None:
+        """Stage tombstones for records that the head vouches for."""
+        add_to(self.head.contents, keys, self.read(keys)[1], -1)
+        self.delete(keys)
+
+    def take_staged(self) -> list[Record]:
+        """A checkpoint's records. They must be in the store before anything more is read."""
+        staged, self._staged, self.staged_bytes = self._staged, {}, 0
+        return [*staged.items(), (HEAD, self.head.dump())]
+
+    def _get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return list(map(self._staged.get, keys, self.store.get(keys)))
+
+    def _check_absence(self, keys: list[bytes]) -> None:
+        """A damaged key would make its thread look new. It would stand next to where that thread should."""
+        found = self.store.neighbours(keys)
+        if head := found.pop(HEAD, None):
+            Head.load(head)
+        if self.head.migration:
+            found = {key: value for key, value in found.items() if not FORMAT_1.fullmatch(key)}
+        unseal(list(found), list(found.values()))
+
+
+def _unpack(keys: Sequence[bytes], values: list[Any], among: Flags | None) -> tuple[Texts, Ints]:
+    payloads, checksums = unseal(keys, values)
+    size = np.fromiter(map(len, payloads), np.int64, len(payloads))
+    if among is not None and len(among) > len(keys):
+        found = size, checksums
+        size, checksums = np.full(len(among), ABSENT), np.zeros(len(among), np.int64)
+        size[among], checksums[among] = found
+    return Texts.cut(np.frombuffer(bytearray().join(payloads), np.uint8), size), checksums

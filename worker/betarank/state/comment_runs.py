@@ -1,0 +1,140 @@
+"""Storing comments, and bringing them back into the hot set.
+
+A run of comments holds those that changed after the run before it, each as its fields and its id. The newest
+copy of a comment counts. All of a thread's comments are in memory when it changes, so merging reads nothing.
+"""
+
+import numpy as np
+
+from betarank.columns.arrays import Bytes, Ints, Records, sums
+from betarank.columns.ids import place_id, reserve_rows
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts, copy_text
+from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, put_fields
+from betarank.state.changelog import Changelog
+from betarank.state.hot import LOWEST_VERSION, NONE, HotSet, reply_group, top_group
+from betarank.state.keys import TALLIES
+from betarank.state.manifests import OF_COMMENTS, Manifests, checkpoints_of
+from betarank.state.recent import EVER, changed_since
+from betarank.state.runs import Merging, delete_runs, keys_of, new_runs, pieces, read_runs
+
+# Comments that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
+MANIFEST_COMMENTS_MAX = 16
+# Bytes in a part, well below Kafka's limit on a record.
+PART_BYTES = 2**16
+# Bytes of a packed comment with a short id, as a rule.
+PACKED_BYTES = 32
+
+# The stored fields, in order. A parent is its number plus one, and a version has its highest bit flipped.
+(
+    _NUMBER, _ID_BYTES, _STATUS, _CHANGED, _UP, _DOWN, _VOTERS, _STATUS_VERSION, _PARENT, _RESIZED,
+    _IMPORTED_UP, _IMPORTED_DOWN, _PINNED, _PARENT_VERSION, _PINNED_VERSION, _FIELDS,
+) = range(16)  # fmt: skip
+
+
+def add_comments(
+    changelog: Changelog, manifests: Manifests, hot: HotSet, threads: Ints, run_id: int, merging: Merging
+) -> tuple[Records, Texts]:
+    """Store these threads' changed comments. Returns the manifests' runs of comments, and their own."""
+    runs = manifests.runs_of(OF_COMMENTS)
+    rows, counts = changed_since(hot, threads, _last_written(runs, len(threads)))
+    spills = counts > MANIFEST_COMMENTS_MAX
+    if not spills.any():
+        return runs, _packed(hot, rows, counts)
+    chosen = merging.choose(runs, counts * spills, PACKED_BYTES)
+    if chosen.any():
+        delete_runs(changelog, manifests.ids, runs.compress(chosen))
+        runs = runs.compress(~chosen)
+        rows, counts = changed_since(hot, threads, _last_written(runs, len(threads)))
+    packed, owners = _packed(hot, rows, counts), np.flatnonzero(spills)
+    parts, run, number = pieces(packed.take(owners), PART_BYTES)
+    added = new_runs(OF_COMMENTS, run_id, owners, counts[owners], np.bincount(run))
+    checksums = changelog.write(keys_of(TALLIES, manifests.ids, added, run, number), parts)
+    added["checksums"] = sums(run, checksums, len(added))
+    return np.concatenate([runs, added]), packed._replace(size=packed.size * ~spills)
+
+
+def load_comments(changelog: Changelog, manifests: Manifests, hot: HotSet, threads: Ints) -> None:
+    """Add the comments of threads that have just got their rows. There must be room."""
+    runs = manifests.runs_of(OF_COMMENTS)
+    packed, bounds = read_runs(changelog, OF_COMMENTS, manifests.ids, runs), np.arange(len(threads) + 1)
+    scratch = np.empty(_FIELDS, np.int64), Texts(packed.data, *np.empty((2, 1), np.int64))
+    _load(hot, threads, manifests.comments, packed, runs["owner"].searchsorted(bounds), *scratch)
+
+
+def _last_written(runs: Records, threads: int) -> Ints:
+    """The checkpoint of each thread's last run."""
+    checkpoints = np.full(threads, EVER)
+    np.maximum.at(checkpoints, runs["owner"], checkpoints_of(runs))
+    return checkpoints
+
+
+def _packed(hot: HotSet, rows: Ints, counts: Ints) -> Texts:
+    ids, sizes = hot.comment_ids.texts, np.zeros(len(counts), np.int64)
+    out = np.empty(ids.size[rows].sum() + len(rows) * (_FIELDS + 1) * VARINT_BYTES_MAX, np.uint8)
+    _pack(hot.comments, ids, rows, counts, np.empty(_FIELDS, np.int64), out, sizes)
+    return Texts.cut(out, sizes)
+
+
+@lean_kernel
+def _pack(
+    comments: Records, ids: Texts, rows: Ints, counts: Ints, fields: Ints, out: Bytes, sizes: Ints
+) -> None:
+    at = first = 0
+    for thread, count in enumerate(counts):
+        start = at
+        for row in rows[first : first + count]:
+            comment, group = comments[row], comments[row]["group"]
+            fields[_NUMBER], fields[_ID_BYTES] = comment["number"], ids.size[row]
+            fields[_STATUS], fields[_PINNED] = comment["status"], comment["pinned"]
+            fields[_PARENT] = comments[group >> 1]["number"] + 1 if group & 1 else 0
+            fields[_CHANGED], fields[_RESIZED] = comment["changed"], comment["resized"]
+            fields[_UP], fields[_DOWN], fields[_VOTERS] = comment["up"], comment["down"], comment["voters"]
+            fields[_IMPORTED_UP], fields[_IMPORTED_DOWN] = comment["imported_up"], comment["imported_down"]
+            fields[_STATUS_VERSION] = comment["status_version"] ^ LOWEST_VERSION
+            fields[_PARENT_VERSION] = comment["parent_version"] ^ LOWEST_VERSION
+            fields[_PINNED_VERSION] = comment["pinned_version"] ^ LOWEST_VERSION
+            at = copy_text(ids, row, out, put_fields(out, at, fields))
+        sizes[thread], first = at - start, first + count
+
+
+@lean_kernel
+def _load(
+    hot: HotSet, threads: Ints, own: Texts, runs: Texts, bounds: Ints, fields: Ints, name: Texts
+) -> None:
+    """Thread i has the comments `own[i]`, and before those the runs from `bounds[i]` to `bounds[i + 1]`."""
+    for i, thread in enumerate(threads):
+        first_row, oldest = reserve_rows(hot.comment_ids, hot.threads[thread]["comments"]), NONE
+        for run in range(bounds[i + 1], bounds[i] - 1, -1):
+            texts, index = (own, i) if run == bounds[i + 1] else (runs, run)
+            at, end = texts.start[index], texts.start[index] + texts.size[index]
+            while at < end:
+                name.start[0] = get_fields(texts.data, at, fields)
+                name.size[0], row = fields[_ID_BYTES], first_row + fields[_NUMBER]
+                at = name.start[0] + name.size[0]
+                if hot.comment_ids.texts.size[row]:
+                    continue  # A newer copy came first.
+                place_id(hot.comment_ids, row, thread, Texts(texts.data, name.start, name.size), np.int64(0))  # type: ignore[arg-type]
+                _fill(hot.comments[row], fields, thread, first_row)
+                hot.comments[row]["newer"], hot.comments[row]["older"] = oldest, NONE
+                if oldest == NONE:
+                    hot.threads[thread]["newest"] = row
+                else:
+                    hot.comments[oldest]["older"] = row
+                oldest = row
+
+
+@lean_kernel
+def _fill(comment: Records, fields: Ints, thread: int, first_row: int) -> None:
+    comment["number"], comment["status"], comment["pinned"] = (
+        fields[_NUMBER],
+        fields[_STATUS],
+        fields[_PINNED],
+    )
+    comment["group"] = reply_group(first_row + fields[_PARENT] - 1) if fields[_PARENT] else top_group(thread)
+    comment["changed"], comment["resized"] = fields[_CHANGED], fields[_RESIZED]
+    comment["up"], comment["down"], comment["voters"] = fields[_UP], fields[_DOWN], fields[_VOTERS]
+    comment["imported_up"], comment["imported_down"] = fields[_IMPORTED_UP], fields[_IMPORTED_DOWN]
+    comment["status_version"] = fields[_STATUS_VERSION] ^ LOWEST_VERSION
+    comment["parent_version"] = fields[_PARENT_VERSION] ^ LOWEST_VERSION
+    comment["pinned_version"] = fields[_PINNED_VERSION] ^ LOWEST_VERSION

@@ -1,0 +1,77 @@
+"""Turning what has changed in the hot set into records of the changelog."""
+
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.state.cache import Cache
+from betarank.state.comment_runs import add_comments
+from betarank.state.manifests import OF_VOTERS, Manifests, run_id
+from betarank.state.recent import stamp
+from betarank.state.revotes import Counted, count_revotes
+from betarank.state.runs import Merging
+from betarank.state.voter_runs import add_entries
+from betarank.state.votes import Casts, Entries
+
+
+class Flushed(NamedTuple):
+    ids: list[bytes]
+    threads: Ints
+    """The threads that changed, by id and by row."""
+    groups: Ints
+    """Those whose ranking changed."""
+    stale_votes: int
+
+
+def flush(cache: Cache, casts: Casts, horizon: int, merging: Merging) -> Flushed:
+    """Afterwards nothing is dirty. The changes get the head's checkpoint, and `horizon` is as in `merge`."""
+    hot, changelog, head = cache.hot, cache.changelog, cache.changelog.head
+    threads, comments = hot.take_dirty()
+    manifests = dirty_manifests(cache, threads)
+    counted = count_casts(cache, manifests, threads, casts)  # First, as it corrects the tallies.
+    changed_groups = _rank(cache, threads, comments, head.checkpoint)
+
+    new_id = run_id(head.checkpoint, secrets.randbits(16))
+    comment_runs, own_comments = add_comments(changelog, manifests, hot, threads, new_id, merging)
+    voter_runs, own_entries = manifests.runs_of(OF_VOTERS), manifests.entries
+    if counted:
+        voter_runs, own_entries = add_entries(changelog, manifests, counted.entries, new_id, horizon, merging)
+        head.last_to_settle = max(head.last_to_settle, counted.last_change)
+    manifests = manifests._replace(
+        threads=hot.stored_threads(threads), comments=own_comments, entries=own_entries
+    )
+    manifests.with_runs(comment_runs, voter_runs).write(changelog)
+    hot.threads["stored"][threads] = True
+    return Flushed(manifests.ids, threads, changed_groups, counted.stale if counted else 0)
+
+
+def dirty_manifests(cache: Cache, threads: Ints) -> Manifests:
+    ids = cache.hot.thread_ids.texts.take(threads).lines()
+    return Manifests.read(cache.changelog, ids, cache.hot.threads["stored"][threads])
+
+
+def count_casts(cache: Cache, manifests: Manifests, threads: Ints, casts: Casts) -> Counted | None:
+    """`threads` are the rows of the manifests' threads, in order."""
+    if not casts.size:
+        return None
+    rows, index = casts.rows[: casts.size], np.empty(threads[-1] + 1, np.int64)
+    index[threads] = np.arange(len(threads))
+    counted = count_revotes(
+        cache.changelog, manifests, cache.hot.comments, Entries(rows, index[rows["thread"]])
+    )
+    cache.hot.threads["voter_records"][threads] += counted.first_votes
+    return counted
+
+
+def _rank(cache: Cache, threads: Ints, comments: Ints, checkpoint: int) -> Ints:
+    """Reinsert the comments, and note on every row that SQL holds when it changed."""
+    hot, moved = cache.hot, cache.reinsert(comments)
+    hot.threads["changed"][threads] = cache.changelog.head.changed = checkpoint
+    stamp(hot, np.concatenate([comments, moved.rows]), "changed", checkpoint)
+    if len(moved.resized):
+        replies = moved.resized & 1 == 1
+        hot.threads["resized"][moved.resized[~replies] >> 1] = checkpoint
+        stamp(hot, moved.resized[replies] >> 1, "resized", checkpoint)
+    return moved.changed

@@ -1,0 +1,91 @@
+"""Reading a changelog of format 1, which release 0.1.0 wrote.
+
+It holds pages of tables whose rows are numbered across the partition. `threads/N` and `comments/N` have 16
+rows and then their ids, each followed by a newline. `votes/N` and `erased/N` have 32 rows. A page of zeros
+has no record, and a free row has an empty id.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.texts import Texts
+from betarank.events.batch import Word
+from betarank.state.changelog import Store, scan_all
+from betarank.state.checksums import Damaged
+from betarank.state.head import Migration
+
+POSITION = b"position"
+PREFIXES = b"threads/", b"comments/", b"votes/", b"erased/", b"closings/", b"history/", POSITION
+
+THREAD = np.dtype([("changed", "<i8"), ("erased", "<i4"), ("status", "<i4")])
+COMMENT = np.dtype(
+    [(name, "<i4") for name in ("status", "pinned", "thread", "group")]
+    + [(name, "<i8") for name in ("up", "down", "imported_up", "imported_down")]
+    + [(name, "<i8") for name in ("parent_version", "status_version", "pinned_version")]
+)
+"""`up` and `down` leave out the votes that have a row."""
+VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("mark", "<i4")])
+"""An erased voter's `version` is the mode."""
+
+_ID_ROWS, _VOTE_ROWS = 16, 32
+
+
+class Tables(NamedTuple):
+    threads: Records
+    thread_ids: Texts
+    comments: Records
+    comment_ids: Texts
+    votes: Records
+    erased: Records
+
+    @staticmethod
+    def load(store: Store, counts: Migration) -> "Tables":
+        """Format 1 has no checksums, so this finds only the missing pages that other rows point at."""
+        threads, comments = _with_ids(store, b"threads/", THREAD), _with_ids(store, b"comments/", COMMENT)
+        votes, erased = _votes(store, b"votes/", counts.votes), _votes(store, b"erased/", counts.erased)
+        in_use = comments[0].compress(comments[1].size > 0)
+        _check_rows(b"threads/", threads[1], in_use["thread"])
+        _check_rows(b"comments/", comments[1], votes["comment"])
+        listed_replies = (in_use["group"] & 1 == 1) & (threads[0]["status"][in_use["thread"]] != Word.DELETED)
+        _check_rows(b"comments/", comments[1], in_use["group"][listed_replies] >> 1)
+        if len(free := np.flatnonzero(threads[1].size[:-_ID_ROWS] == 0)):  # No thread was ever freed.
+            raise Damaged.record(b"threads/%d" % (free[0] // _ID_ROWS), "missing")
+        return Tables(*threads, *comments, votes, erased)
+
+
+def _with_ids(store: Store, prefix: bytes, dtype: np.dtype[np.void]) -> tuple[Records, Texts]:
+    size = dtype.itemsize * _ID_ROWS
+    numbers = (int(key[len(prefix) :]) for records in scan_all(store, prefix) for key, _ in records)
+    ids = [b"\n" * _ID_ROWS] * (max(numbers, default=0) + 1)
+    rows = np.zeros(len(ids) * _ID_ROWS, dtype)
+    for records in scan_all(store, prefix):
+        for key, page in records:
+            if page[size:].count(b"\n") != _ID_ROWS:
+                raise Damaged.record(key)
+            number = int(key[len(prefix) :])
+            rows.view(np.uint8).data[number * size : (number + 1) * size], ids[number] = (
+                page[:size],
+                page[size:],
+            )
+    return rows, Texts.split(b"".join(ids)[:-1])
+
+
+def _votes(store: Store, prefix: bytes, count: int) -> Records:
+    size, pages = VOTE.itemsize * _VOTE_ROWS, -(-count // _VOTE_ROWS)
+    rows = np.empty(pages * _VOTE_ROWS, VOTE)
+    memory = rows.view(np.uint8).data
+    for start in range(0, pages, 1024):
+        keys = [b"%b%d" % (prefix, number) for number in range(start, min(start + 1024, pages))]
+        for number, (key, page) in enumerate(zip(keys, store.get(keys), strict=True), start):
+            if page is None or len(page) < size:
+                raise Damaged.record(key, "damaged" if page else "missing")
+            memory[number * size : (number + 1) * size] = page[:size]
+    return rows[:count]
+
+
+def _check_rows(prefix: bytes, ids: Texts, rows: Ints) -> None:
+    in_use = np.append(ids.size > 0, False)
+    if len(missing := np.flatnonzero(~in_use[np.clip(rows, -1, len(ids.size))])):
+        raise Damaged.record(b"%b%d" % (prefix, rows[missing[0]] // _ID_ROWS), "missing")

@@ -1,0 +1,105 @@
+"""The record that ends every checkpoint, and speaks for the partition as a whole."""
+
+import secrets
+from typing import Any
+
+import msgspec
+
+from betarank.errors import Failure
+from betarank.state.checksums import Damaged, is_intact_json, seal_json
+from betarank.state.keys import HEAD
+
+FORMAT = 2
+"""The version of the changelog's format, which docs/storage.md describes."""
+
+
+class Contents(msgspec.Struct):
+    """Sums over the manifests, chores and erasures. They tell if one of those is missing or out of date."""
+
+    records: int = 0
+    checksums: int = 0
+    """Their sum, modulo 2 ** 64."""
+    keys: str = "0"
+    """Their XOR as little-endian numbers, in hexadecimal. If one record is missing, this gives its key."""
+
+
+class Migration(msgspec.Struct):
+    votes: int
+    erased: int
+    """These two are the counts of rows that the head of format 1 gave."""
+    converted: int | None = 0
+    """Rows converted so far. It is None once all are, and the old records are being deleted."""
+
+
+class Head(msgspec.Struct):
+    method: str
+    prior: tuple[int, int]
+    top: int
+    format: int = FORMAT
+    identity: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))
+    """Tells this state from any other that a partition of this name has had."""
+    secret: tuple[int, int] = msgspec.field(
+        default_factory=lambda: (secrets.randbits(63), secrets.randbits(63))
+    )
+    """The key of the hashes of voters' ids."""
+    checkpoint: int = 0
+    position: msgspec.Raw = msgspec.Raw(b"null")
+    """How far the inputs have been read. It belongs to the partition's owner."""
+    contents: Contents = msgspec.field(default_factory=Contents)
+    comments: int = 0
+    voter_records: int = 0
+    erasures: int = 0
+    changed: int = 0
+    """The last checkpoint that changed what SQL holds."""
+    reranked: int = 1
+    """SQL must be rebuilt if it is older than this checkpoint, as after a change of method."""
+    republish_from: str | None = None
+    """Threads from this id on have yet to be published under the present method, prior and `top`."""
+    erase_from: tuple[str, int | None] | None = None
+    """Where the walk for erased voters goes on: a thread's id, and a cursor as in `sweep`."""
+    settled: int = 0
+    """The event time up to which nothing is still on its way here. Later erasures and closings wait."""
+    last_to_settle: int = 0
+    """The time of the last erasure, closing or changed vote. Until it is settled, they hold records."""
+    migration: Migration | None = None
+    """Present while records of format 1 remain."""
+
+    @property
+    def flags(self) -> str:
+        return f"--method {self.method} --prior {self.prior[0]},{self.prior[1]}"
+
+    def dump(self) -> bytes:
+        return seal_json(msgspec.json.encode(self))
+
+    @staticmethod
+    def load(value: bytes) -> "Head":
+        """A head of format 1 becomes one whose migration has yet to begin."""
+        try:
+            fields = msgspec.json.decode(value, type=dict[str, msgspec.Raw])
+            found = msgspec.json.decode(fields["format"], type=int)
+            if found > FORMAT:
+                raise Failure(
+                    f"the changelog is in stored format {found}, and this release reads up to {FORMAT}: "
+                    "upgrade betarank to the release that wrote it"
+                )
+            if found == 1 and "checksum" not in fields:
+                return _from_format_1(msgspec.json.decode(value))
+            if is_intact_json(value):
+                return msgspec.json.decode(value, type=Head)
+        except (msgspec.MsgspecError, KeyError, UnicodeError):
+            pass
+        raise Damaged.record(HEAD)
+
+
+def _from_format_1(old: dict[str, Any]) -> Head:
+    kept = {name: old[name] for name in ("method", "prior", "top", "identity", "secret", "checkpoint")}
+    migration = {"votes": old["votes"], "erased": old["erased"]}
+    republish_from = None if old["republish_from"] is None else ""
+    return msgspec.convert(kept | {"migration": migration, "republish_from": republish_from}, Head)
+
+
+def other_method(stored_flags: str) -> Failure:
+    return Failure(
+        f"the stored rankings use {stored_flags}: start with those, or to rank every stored thread anew, "
+        "stop every worker and start them all with --rerank"
+    )

@@ -1,0 +1,212 @@
+"""The hot set: the threads that are in memory, each with all its comments. Their voters stay in the store."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records, as_table, with_room
+from betarank.columns.ids import Ids, add_id, find_id
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+
+NONE = -1
+"""No row."""
+
+STORED_THREAD = np.dtype(
+    [
+        ("comments", "i8"),  # How many it has. They are numbered from 0.
+        ("id_bytes", "i8"),  # Of those comments' ids.
+        ("voter_records", "i8"),
+        ("changed", "i8"),  # The last checkpoint that changed anything in it.
+        ("resized", "i8"),  # The last that changed the size of its top level.
+        ("status", "i8"),  # A `Word`: absent while open.
+        ("closed_at", "i8"),  # An event time.
+        ("erasures_before", "i8"),  # How many voters had been erased when it closed. It settles equal times.
+    ]
+)
+STORED_FIELDS = len(STORED_THREAD.descr)
+THREAD = np.dtype(
+    [
+        *STORED_THREAD.descr,
+        ("newest", "i4"),  # The first of its comments, in a list from the last changed to the first.
+        ("ranked", "i4"),  # At most this many of its comments will be in the next checkpoint's rankings.
+        ("dirty", "?"),
+        ("stored", "?"),  # Whether it has a manifest.
+        ("has_chore", "?"),  # Whether an event since the last checkpoint left records to free.
+    ],
+    align=True,
+)
+COMMENT = np.dtype(
+    [
+        ("up", "i8"),  # Live votes, with or without a voter. It may be negative.
+        ("down", "i8"),
+        ("voters", "i4"),  # Those with a record.
+        ("number", "i4"),  # Within its thread. Stored records name it by this.
+        ("status", "i1"),  # A `Word`: absent if the comment has only been named as a parent.
+        ("pinned", "i1"),
+        ("dirty", "?"),
+        ("group", "i4"),  # See `top_group` and `reply_group`.
+        ("status_version", "i8"),
+        ("imported_up", "i8"),
+        ("imported_down", "i8"),
+        ("changed", "i8"),  # The last checkpoint that changed its row in SQL.
+        ("resized", "i8"),  # The last that changed the number of its visible replies.
+        ("newer", "i4"),  # Its neighbours in its thread's list.
+        ("older", "i4"),
+        ("parent_version", "i8"),
+        ("pinned_version", "i8"),
+    ],
+    align=True,
+)
+LOWEST_VERSION = -(2**63)
+UNCONFIRMED = LOWEST_VERSION + 1
+"""The `status_version` of a comment that only voters' votes have told of. An erasure may yet undo them."""
+
+PENDING = np.dtype([("threads", "i8"), ("comments", "i8"), ("ranked", "i8"), ("top", "i8")])
+
+
+class HotSet(NamedTuple):
+    """Rows are only added. To free memory, the whole set is dropped."""
+
+    thread_ids: Ids
+    threads: Records
+    comment_ids: Ids
+    """A comment's scope is its thread's row."""
+    comments: Records
+    dirty_threads: Ints
+    dirty_comments: Ints
+    pending: Records
+    """One record: the lengths of those two queues, the sum of the threads' `ranked`, and `--top`."""
+
+    @staticmethod
+    def empty(secret: tuple[int, int], top: int) -> "HotSet":
+        return HotSet(
+            Ids.empty(secret), np.zeros(1, THREAD), Ids.empty(secret), np.zeros(1, COMMENT),
+            np.zeros(1, np.int64), np.zeros(1, np.int64), np.array([(0, 0, 0, top)], PENDING),
+        )  # fmt: skip
+
+    def with_threads(self, count: int, id_bytes: int) -> "HotSet":
+        """The same set, with room for so many more threads."""
+        rows = self.thread_ids.rows + count
+        return self._replace(
+            thread_ids=self.thread_ids.with_room(count, id_bytes),
+            threads=with_room(self.threads, rows),
+            dirty_threads=with_room(self.dirty_threads, rows),
+        )
+
+    def with_comments(self, count: int, id_bytes: int) -> "HotSet":
+        rows = self.comment_ids.rows + count
+        return self._replace(
+            comment_ids=self.comment_ids.with_room(count, id_bytes),
+            comments=with_room(self.comments, rows),
+            dirty_comments=with_room(self.dirty_comments, rows),
+        )
+
+    def take_dirty(self) -> tuple[Ints, Ints]:
+        """The rows of the threads and comments that may have changed, in order. They now count as clean."""
+        pending = self.pending[0]
+        threads = np.sort(self.dirty_threads[: pending["threads"]])
+        comments = np.sort(self.dirty_comments[: pending["comments"]])
+        self.threads["dirty"][threads] = self.threads["ranked"][threads] = 0
+        self.comments["dirty"][comments] = False
+        pending["threads"] = pending["comments"] = pending["ranked"] = 0
+        return threads, comments
+
+    def stored_threads(self, rows: Ints) -> Records:
+        return as_table(self.threads.take(rows))[:, :STORED_FIELDS].ravel().view(STORED_THREAD)
+
+    def tallies(self, rows: Ints) -> tuple[Ints, Ints]:
+        up, down = np.empty((2, len(rows)), np.int64)
+        _write_tallies(self.comments, rows, up, down)
+        return up, down
+
+    def threads_of(self, groups: Ints) -> Ints:
+        threads, replies = groups >> 1, groups & 1 == 1
+        threads[replies] = self.comment_ids.scope[threads[replies]]
+        return threads
+
+    def parents_of(self, groups: Ints) -> Texts:
+        """Empty at the top level."""
+        parents = self.comment_ids.texts.take((groups >> 1) * (groups & 1))
+        return parents._replace(size=parents.size * (groups & 1))
+
+    @property
+    def nbytes(self) -> int:
+        rows = self.thread_ids.rows * THREAD.itemsize + self.comment_ids.rows * COMMENT.itemsize
+        return rows + self.thread_ids.nbytes + self.comment_ids.nbytes
+
+
+@lean_kernel
+def top_group(thread: int) -> int:
+    """Groups need no table: even numbers are threads' top levels, odd ones the replies to a comment."""
+    return 2 * thread
+
+
+@lean_kernel
+def reply_group(parent: int) -> int:
+    return 2 * parent + 1
+
+
+@lean_kernel
+def count_vote(comment: Records, vote: int, times: int) -> None:
+    comment["up"] += times * (vote == 1)
+    comment["down"] += times * (vote == -1)
+
+
+@lean_kernel
+def confirm(comment: Records) -> None:
+    """Note that a comment exists, whatever becomes of its voters."""
+    if comment["status_version"] == UNCONFIRMED:
+        comment["status_version"] = LOWEST_VERSION
+
+
+@lean_kernel
+def touch_thread(hot: HotSet, row: int) -> None:
+    pending = hot.pending[0]
+    if not hot.threads[row]["dirty"]:
+        hot.threads[row]["dirty"], hot.dirty_threads[pending["threads"]] = True, row
+        pending["threads"] += 1
+
+
+@lean_kernel
+def touch_comment(hot: HotSet, thread_row: int, row: int) -> None:
+    if not hot.comments[row]["dirty"]:
+        pending, thread = hot.pending[0], hot.threads[thread_row]
+        hot.comments[row]["dirty"], hot.dirty_comments[pending["comments"]] = True, row
+        pending["comments"] += 1
+        more = min(pending["top"], thread["comments"] - thread["ranked"])
+        thread["ranked"] += more
+        pending["ranked"] += more
+        touch_thread(hot, thread_row)
+
+
+@lean_kernel
+def comment_row(hot: HotSet, thread_row: int, texts: Texts, i: int) -> int:
+    """The row of the comment `texts[i]`, which is added if it is new. There must be room."""
+    row = find_id(hot.comment_ids, thread_row, texts, i)
+    if row == NONE:
+        row, thread = add_id(hot.comment_ids, thread_row, texts, i), hot.threads[thread_row]
+        comment = hot.comments[row]
+        comment["number"], comment["group"] = thread["comments"], top_group(thread_row)
+        comment["parent_version"] = comment["status_version"] = comment["pinned_version"] = LOWEST_VERSION
+        thread["comments"] += 1
+        thread["id_bytes"] += texts.size[i]
+        put_first(hot.comments, thread, row)
+        touch_comment(hot, thread_row, row)
+    return row
+
+
+@lean_kernel
+def put_first(comments: Records, thread: Records, row: int) -> None:
+    """Put a comment that is not in its thread's list at the front of it."""
+    comments[row]["newer"], comments[row]["older"] = NONE, thread["newest"]
+    if thread["newest"] != NONE:
+        comments[thread["newest"]]["newer"] = row
+    thread["newest"] = row
+
+
+@lean_kernel
+def _write_tallies(comments: Records, rows: Ints, up: Ints, down: Ints) -> None:
+    for at, row in enumerate(rows):
+        up[at] = max(comments[row]["up"] + comments[row]["imported_up"], 0)
+        down[at] = max(comments[row]["down"] + comments[row]["imported_down"], 0)

@@ -1,0 +1,32 @@
+"""The keys of the changelog. A store lists them in the order of their bytes."""
+
+import re
+
+from betarank.columns.arrays import Ints
+
+HEAD = b"head"
+
+MANIFEST, CHORE, ERASURES = b"thread/", b"chore/", b"erasures/"
+"""The head vouches for the records whose keys begin with these."""
+
+VOTERS, FILTER, TALLIES = b"voters/", b"filter/", b"tallies/"
+"""The parts of a thread's runs. Its manifest vouches for them."""
+
+FORMAT_1 = re.compile(rb"position|(threads|comments|votes|erased|closings|history)/[0-9]+")
+
+
+def is_ours(key: bytes) -> bool:
+    """Other records of the changelog mean nothing."""
+    prefixes = MANIFEST, CHORE, ERASURES, VOTERS, FILTER, TALLIES
+    return key == HEAD or key.startswith(prefixes) or bool(FORMAT_1.fullmatch(key))
+
+
+def part_keys(prefix: bytes, threads: list[bytes], owner: Ints, run_id: Ints, number: Ints) -> list[bytes]:
+    """`owner` is the index of each part's thread. No id holds the control character that ends it."""
+    parts = zip(owner.tolist(), run_id.tolist(), number.tolist(), strict=True)
+    return [b"%b%b\x1f%x/%d" % (prefix, threads[thread], run, part) for thread, run, part in parts]
+
+
+def end_of(prefix: bytes) -> bytes:
+    """A key above all that begin with the prefix, as UTF-8 never has this byte."""
+    return prefix + b"\xff"

@@ -1,0 +1,162 @@
+"""A thread's own record. It lists the thread's runs, and holds the changes that are too few to make one.
+
+A run is a set of voters' entries or of comments that one checkpoint wrote, cut into parts of one record each.
+A small thread has none, and is its manifest alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Bytes, Flags, Ints, Records, as_table
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts, copy_text
+from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, get_varint, put_fields, put_varint
+from betarank.state.changelog import Changelog
+from betarank.state.hot import STORED_FIELDS, STORED_THREAD
+from betarank.state.keys import MANIFEST
+
+OF_VOTERS, OF_COMMENTS = range(2)
+"""The kinds of run."""
+
+RUN = np.dtype(
+    [
+        ("owner", "i8"),  # The index of its thread among the manifests. It is not stored.
+        ("kind", "i8"),
+        ("id", "i8"),  # See `run_id`.
+        ("count", "i8"),  # The entries or comments that it was written with.
+        ("parts", "i8"),
+        ("checksums", "i8"),  # The sum of its parts'.
+    ]
+)
+
+
+class Manifests(NamedTuple):
+    ids: list[bytes]
+    threads: Records
+    runs: Records
+    """By owner, and the oldest first."""
+    comments: Texts
+    """For each thread, the packed comments that changed after its last run of them."""
+    entries: Texts
+    """For each thread, the bytes of the entries that came after its last run of them."""
+    checksums: Ints
+    """As they were read. It is 0 for a thread that has never been stored."""
+    totals: tuple[int, int]
+    """The threads' comments and voters' records, as they were read."""
+
+    @staticmethod
+    def read(changelog: Changelog, ids: list[bytes], stored: Flags | None = None) -> "Manifests":
+        """A thread that is not `stored` gets an empty manifest."""
+        return Manifests.unpack(ids, *changelog.read([MANIFEST + each for each in ids], stored))
+
+    @staticmethod
+    def find(changelog: Changelog, ids: list[bytes]) -> "Manifests":
+        """The same, for threads that may be new."""
+        return Manifests.unpack(ids, *changelog.find([MANIFEST + each for each in ids]))
+
+    @staticmethod
+    def unpack(ids: list[bytes], payloads: Texts, checksums: Ints) -> "Manifests":
+        threads, spans = np.zeros(len(ids), STORED_THREAD), np.zeros((5, len(ids)), np.int64)
+        runs = np.empty(_unpack_threads(payloads, as_table(threads), spans), RUN)
+        _unpack_runs(payloads, as_table(runs), spans)
+        comments, entries = (Texts(payloads.data, spans[row], spans[row + 1]) for row in (0, 2))
+        return Manifests(ids, threads, runs, comments, entries, checksums, _totals(threads))
+
+    def write(self, changelog: Changelog) -> None:
+        fields = len(self.ids) * (STORED_FIELDS + 3) + len(self.runs) * len(RUN.descr)
+        out = np.empty(
+            fields * VARINT_BYTES_MAX + self.comments.size.sum() + self.entries.size.sum(), np.uint8
+        )
+        sizes = np.empty(len(self.ids), np.int64)
+        _pack(as_table(self.threads), as_table(self.runs), self.comments, self.entries, out, sizes)
+        changelog.replace([MANIFEST + each for each in self.ids], Texts.cut(out, sizes), self.checksums)
+        comments, voter_records = _totals(self.threads)
+        changelog.head.comments += comments - self.totals[0]
+        changelog.head.voter_records += voter_records - self.totals[1]
+
+    def take(self, rows: Ints) -> "Manifests":
+        """Those at these rising indices."""
+        index = np.full(len(self.ids), -1)
+        index[rows] = np.arange(len(rows))
+        runs, threads = self.runs.compress(index[self.runs["owner"]] >= 0), self.threads.take(rows)
+        runs["owner"] = index[runs["owner"]]
+        ids, texts = [self.ids[row] for row in rows.tolist()], (self.comments, self.entries)
+        return Manifests(
+            ids,
+            threads,
+            runs,
+            texts[0].take(rows),
+            texts[1].take(rows),
+            self.checksums[rows],
+            _totals(threads),
+        )
+
+    def runs_of(self, kind: int) -> Records:
+        return self.runs.compress(self.runs["kind"] == kind)
+
+    def with_runs(self, *runs: Records) -> "Manifests":
+        """With these runs in place of their own. Each thread's must be given oldest first."""
+        joined = np.concatenate([each.view(np.int64) for each in runs]).view(RUN)
+        return self._replace(runs=joined.take(joined["owner"].argsort(kind="stable")))
+
+
+def run_id(checkpoint: int, nonce: int) -> int:
+    """The 16 random bits tell a run from that of a checkpoint which Kafka lost, and a local store kept."""
+    return checkpoint << 16 | nonce
+
+
+def checkpoints_of(runs: Records) -> Ints:
+    ids: Ints = runs["id"]
+    return ids >> 16
+
+
+def _totals(threads: Records) -> tuple[int, int]:
+    return int(threads["comments"].sum()), int(threads["voter_records"].sum())
+
+
+@lean_kernel
+def _pack(threads: Ints, runs: Ints, comments: Texts, entries: Texts, out: Bytes, sizes: Ints) -> None:
+    at = run = 0
+    for thread in range(len(threads)):
+        start, end = at, run
+        while end < len(runs) and runs[end, 0] == thread:
+            end += 1
+        at = put_fields(out, at, threads[thread])
+        at = put_varint(out, put_varint(out, at, end - run), entries.size[thread])
+        while run < end:
+            at, run = put_fields(out, at, runs[run, 1:]), run + 1
+        at = copy_text(entries, thread, out, copy_text(comments, thread, out, at))
+        sizes[thread] = at - start
+
+
+@lean_kernel
+def _unpack_threads(payloads: Texts, threads: Ints, spans: Ints) -> int:
+    """Returns the count of all runs.
+
+    The rows of `spans` get where each thread's runs start, nothing, where its entries start, their size,
+    and its count of runs.
+    """
+    total = 0
+    for thread in range(len(threads)):
+        if payloads.size[thread] > 0:
+            at = get_fields(payloads.data, payloads.start[thread], threads[thread])
+            spans[4, thread], at = get_varint(payloads.data, at)
+            spans[3, thread], spans[0, thread] = get_varint(payloads.data, at)
+            spans[2, thread] = payloads.start[thread] + payloads.size[thread] - spans[3, thread]
+            total += spans[4, thread]
+    return total
+
+
+@lean_kernel
+def _unpack_runs(payloads: Texts, runs: Ints, spans: Ints) -> None:
+    """The first two rows of `spans` get where each thread's comments start, and their size."""
+    run = 0
+    for thread in range(len(payloads.size)):
+        for _ in range(spans[4, thread]):
+            runs[run, 0], spans[0, thread] = (
+                thread,
+                get_fields(payloads.data, spans[0, thread], runs[run, 1:]),
+            )
+            run += 1
+        spans[1, thread] = spans[2, thread] - spans[0, thread]

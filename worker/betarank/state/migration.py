@@ -1,0 +1,135 @@
+"""Converting format 1, a checkpoint at a time.
+
+The old rows go through the hot set as events would: first the threads, then their comments, then the votes.
+The head counts the rows that are done, and the old records are deleted only after the last. So a worker that
+is killed at any point leaves a state that the next one goes on with, and that release 0.1.0 refuses.
+"""
+
+from math import ceil
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+from betarank.events.batch import Word
+from betarank.state import format1
+from betarank.state.cache import Cache
+from betarank.state.changelog import Changelog
+from betarank.state.erasures import ERASURE, Erasures
+from betarank.state.head import Migration
+from betarank.state.hot import HotSet, comment_row, reply_group, touch_comment, touch_thread
+from betarank.state.keys import end_of
+from betarank.state.votes import Casts, cast_vote, vote_of
+
+# Votes that one step converts, and threads or comments: about 8 MB and 2 MB of records.
+STEP_VOTES, STEP_ROWS = 2**18, 2**15
+
+
+class Converter:
+    """It holds the old tables whole, in under half the memory that release 0.1.0 took for them."""
+
+    def __init__(self, cache: Cache, progress: Migration) -> None:
+        self._cache, self._progress = cache, progress
+        self._old = old = format1.Tables.load(cache.changelog.store, progress)
+        thread_of = old.comments["thread"]
+        # A deleted thread's comments are needed only for the nulls that its chore publishes.
+        ended = old.threads["status"][thread_of] == Word.DELETED
+        comments = np.flatnonzero(
+            (old.comment_ids.size > 0) & (~ended | (old.comments["status"] == Word.VISIBLE))
+        )
+        counts = ~ended & (old.comments["status"] != Word.DELETED)
+        votes = np.flatnonzero(counts[old.votes["comment"]]).astype(np.int32)
+        self._rows = (
+            np.flatnonzero(old.thread_ids.size > 0),
+            comments[thread_of[comments].argsort(kind="stable")],
+            votes[thread_of[old.votes["comment"][votes]].argsort(kind="stable")],
+        )
+
+    def erasures(self) -> Erasures:
+        """They all get a walk, as the last owner may not have finished removing their votes."""
+        old, rows = self._old.erased, np.zeros(len(self._old.erased), ERASURE)
+        rows["voter"], rows["mark"], rows["mode"] = old["voter"], old["mark"] & ~3, old["version"]
+        erasures = Erasures.of(rows)
+        erasures.set_stage(np.ones(len(rows), np.bool_), 0)
+        return erasures
+
+    def step(self, share: float) -> Casts:
+        """Nothing may be dirty, and a flush of the returned votes must follow."""
+        old, start, casts = self._old, self._progress.converted or 0, Casts.empty()
+        for table, rows in enumerate(self._rows):
+            if start >= len(rows):
+                start -= len(rows)
+                continue
+            rows = rows[start:][: ceil(share * (STEP_VOTES if table == 2 else STEP_ROWS))].astype(np.int64)
+            comments = old.votes["comment"][rows].astype(np.int64) if table == 2 else rows
+            threads = self._hold(rows if table == 0 else old.comments["thread"][comments].astype(np.int64))
+            rows, comments = rows[: len(threads)], comments[: len(threads)]
+            if table == 0:
+                _add_threads(self._cache.hot, threads, old.threads.take(rows))
+            elif table == 1:
+                self._add_comments(threads, rows)
+            else:
+                casts = Casts.empty(len(rows))
+                _add_votes(
+                    self._cache.hot, casts, threads, old.comment_ids.take(comments), old.votes.take(rows)
+                )
+            self._progress.converted = (self._progress.converted or 0) + len(rows)
+            return casts
+        self._progress.converted = None
+        return casts
+
+    def _hold(self, old_threads: Ints) -> Ints:
+        """The hot rows for the first of these old rows, which are in order."""
+        distinct, index = np.unique(old_threads, return_inverse=True)
+        threads = self._cache.hold(self._old.thread_ids.take(distinct[:STEP_ROWS]).lines())
+        return threads[index[index < len(threads)]]
+
+    def _add_comments(self, threads: Ints, rows: Ints) -> None:
+        ids, comments = self._old.comment_ids, self._old.comments.take(rows)
+        names, parents = ids.take(rows), ids.take((comments["group"] >> 1) * (comments["group"] & 1))
+        hot = self._cache.hot = self._cache.hot.with_comments(
+            2 * len(rows), names.size.sum() + parents.size.sum()
+        )
+        _add_comments(hot, threads, names, parents, comments)
+
+
+def delete_old_records(changelog: Changelog, share: float) -> bool:
+    """Stage the next tombstones. Returns whether there were any."""
+    for prefix in format1.PREFIXES:
+        if records := changelog.store.scan(prefix, end_of(prefix), ceil(share * STEP_ROWS)):
+            changelog.delete([key for key, _ in records])
+            return True
+    return False
+
+
+@lean_kernel
+def _add_threads(hot: HotSet, rows: Ints, old: Records) -> None:
+    for i, row in enumerate(rows):
+        thread = hot.threads[row]
+        thread["status"], thread["erasures_before"] = old[i]["status"], old[i]["erased"]
+        thread["has_chore"] = thread["status"] != Word.ABSENT
+        touch_thread(hot, row)
+
+
+@lean_kernel
+def _add_comments(hot: HotSet, threads: Ints, ids: Texts, parents: Texts, old_rows: Records) -> None:
+    for i, old in enumerate(old_rows):
+        row = comment_row(hot, threads[i], ids, i)
+        comment = hot.comments[row]
+        if old["group"] & 1 and parents.size[i]:
+            comment["group"] = reply_group(comment_row(hot, threads[i], parents, i))
+        comment["status"], comment["pinned"] = old["status"], old["pinned"]
+        comment["up"], comment["down"] = old["up"], old["down"]
+        comment["imported_up"], comment["imported_down"] = old["imported_up"], old["imported_down"]
+        comment["parent_version"], comment["pinned_version"] = old["parent_version"], old["pinned_version"]
+        comment["status_version"] = old["status_version"]
+        touch_comment(hot, threads[i], row)
+
+
+@lean_kernel
+def _add_votes(hot: HotSet, casts: Casts, threads: Ints, comments: Texts, old_rows: Records) -> None:
+    for i, old in enumerate(old_rows):
+        row, voter = comment_row(hot, threads[i], comments, i), (old["voter"], np.int64(old["mark"] & ~3))
+        cast = cast_vote(hot, casts, threads[i], row, voter, vote_of(old))  # type: ignore[arg-type]
+        cast["version"], cast["change"] = old["version"], 1

@@ -1,0 +1,305 @@
+"""One partition's state: events go in, and each checkpoint takes out what changed."""
+
+from collections import Counter
+from math import inf
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from betarank.columns.arrays import Ints
+from betarank.columns.ids import guess_ids
+from betarank.columns.texts import Texts
+from betarank.events.batch import Batch, Kind, Word
+from betarank.events.ranking import RankingRecord
+from betarank.events.rejects import Drop, Reason, Reject
+from betarank.order.methods import Method
+from betarank.state import apply, format1, walks
+from betarank.state.cache import Cache, Limit
+from betarank.state.changelog import Changelog, MemoryStore, Record, Store
+from betarank.state.chores import Chores
+from betarank.state.erasures import DONE, WAITING, Erasures
+from betarank.state.flush import count_casts, dirty_manifests, flush
+from betarank.state.head import Head, other_method
+from betarank.state.hot import NONE
+from betarank.state.keys import HEAD
+from betarank.state.listing import Listing, list_comments
+from betarank.state.migration import Converter, delete_old_records
+from betarank.state.rankings import RANKED_COMMENT_BYTES, ranking_records
+from betarank.state.runs import RUN_ENTRIES_MAX, Merging
+from betarank.state.unsent import Unsent
+from betarank.state.votes import ENTRY, THREAD_BITS, Casts
+
+# Bytes of a checkpoint. A much larger one could time out on every try. A `share` is a part of this.
+CHECKPOINT_BYTES_MAX = 2**25
+# Events applied between two looks at the limits.
+_EVENTS_AT_ONCE = 2**14
+# Bytes that a changed thread and a changed comment add to a checkpoint, and to the memory for it, as a rule.
+_THREAD_BYTES, _COMMENT_BYTES = 600, 40
+_NO_GROUPS = np.zeros(0, np.int64)
+
+_DROPS = {
+    apply.VOTER_ERASED: Drop.VOTER_ERASED,
+    apply.COMMENT_DELETED: Drop.COMMENT_DELETED,
+    apply.THREAD_DELETED: Drop.THREAD_DELETED,
+}
+
+
+class Changes(NamedTuple):
+    changelog: list[Record]
+    rankings: list[RankingRecord]
+    drops: Counter[str]
+    """The votes that had no effect, for each `Drop`."""
+    wants_more: bool
+    """Whether work was left for a larger checkpoint."""
+
+
+class PartitionState:
+    """Its owner commits each checkpoint's changes, and writes them to the store before it goes on."""
+
+    def __init__(
+        self,
+        store: Store,
+        method: Method | None,
+        top: int = 100,
+        limit: Limit | None = None,
+        *,
+        rerank: bool = False,
+        secret: tuple[int, int] | None = None,
+    ) -> None:
+        """It reads only the head and the erased voters. With no method, nothing is ranked.
+
+        `secret` is for a state that is new.
+        """
+        self.head = _open_head(store, method or Method(), top, rerank)
+        self.head.secret = secret or self.head.secret
+        self.method, self.changelog = method, Changelog(store, self.head)
+        self.cache = Cache(self.changelog, method, limit or Limit())
+        self.unsent, self._chores = Unsent(self.cache), Chores(self.cache)
+        self._erasures, self._casts = Erasures.load(self.changelog), Casts.empty()
+        self._converter: Converter | None = None
+        self._merging = Merging(0)
+        self._rankings, self._ranking_bytes = list[RankingRecord](), 0
+        self._drops, self._republish_skip = Counter[str](), 0
+        self._note_erasures()
+
+    @staticmethod
+    def unranked() -> "PartitionState":
+        """A state that stays in memory, for `listing`."""
+        return PartitionState(MemoryStore(), None)
+
+    def find(self, batch: Batch) -> Ints | None:
+        """The rows of the events' threads, if `apply` can take them in without reading the store."""
+        threads = self.cache.find(_thread_ids(batch))
+        ready = len(threads) <= _EVENTS_AT_ONCE and not self._must_flush and NONE not in threads
+        ready = ready and self.cache.hot.comment_ids.has_room(2 * len(threads))  # Growing can take long.
+        return threads if ready and not self.cache.is_full else None
+
+    def apply(self, batch: Batch, times: Ints | None = None, threads: Ints | None = None) -> list[Reject]:
+        """Apply events in order. `times` are their event times, and `threads` is what `find` gave."""
+        count = len(batch.kind)
+        times = np.zeros(count, np.int64) if times is None else times
+        if threads is not None:
+            return self._apply(batch, times, threads, 0)
+        ids, start, rejects = _thread_ids(batch), 0, []
+        while start < count:
+            threads = self._hold(ids.take(slice(start, start + _EVENTS_AT_ONCE)))
+            some = slice(start, start + len(threads))
+            rejects += self._apply(
+                batch if len(threads) == count else batch.take(some), times[some], threads, start
+            )
+            start = some.stop
+        return rejects
+
+    def settle(self, time: int) -> None:
+        """No event up to this time is still on its way, so erasures and closings up to it can be swept."""
+        self.head.settled = time
+
+    @property
+    def untidy(self) -> bool:
+        """Whether checkpoints have work to do even if no event comes."""
+        head = self.head
+        walking = head.erase_from or head.republish_from is not None or self._first_waiting <= head.settled
+        return bool(head.migration or walking or self._chores.are_due(self._horizon))
+
+    @property
+    def pending_bytes(self) -> int:
+        """About the most that the next checkpoint would write, merges and the slow work aside."""
+        hot = self.cache.hot
+        threads, comments, ranked, _ = hot.pending[0].tolist()
+        id_bytes = hot.comment_ids.text_bytes // max(hot.comment_ids.rows, 1)
+        records = threads * _THREAD_BYTES + comments * (_COMMENT_BYTES + id_bytes)
+        ready = self.changelog.staged_bytes + self._ranking_bytes
+        return int(
+            ready + records + self._casts.size * ENTRY.itemsize + ranked * (RANKED_COMMENT_BYTES + id_bytes)
+        )
+
+    def take_changes(self, share: float = 1, *, tidy: bool = True, any_size: bool = True) -> Changes:
+        """Rank and encode what changed.
+
+        Merges, and with `tidy` the slow work, may add this share of a checkpoint. `any_size` is `Merging`'s.
+        """
+        self._merging = Merging(share * CHECKPOINT_BYTES_MAX / 2, any_size=any_size)
+        self._flush(always=True)
+        if self.head.migration:
+            self._migrate(share)
+        elif tidy:
+            self._tidy(share)
+        if self._erasures.dirty.any():
+            self._erasures.store(self.changelog)
+        self._chores.committed()
+        self.shrink()
+        changes = Changes(self.changelog.take_staged(), self._rankings, self._drops, self._merging.deferred)
+        self._rankings, self._ranking_bytes, self._drops = [], 0, Counter()
+        return changes
+
+    def shrink(self) -> None:
+        """Drop the cache if its limit says so, or if much of it is deleted. Nothing may be dirty."""
+        self.cache.fixed_bytes = self._erasures.nbytes + self.unsent.nbytes
+        if self.cache.is_full or 4 * self._chores.freed_comments > self.cache.hot.comment_ids.rows:
+            self.cache.drop()
+            self._chores.freed_comments = 0
+
+    def listing(self) -> Listing:
+        """Every visible comment of an `unranked` state, which it uses up."""
+        while self.erasures_unfinished:
+            self._checkpoint_in_memory(tidy=True)
+        if self._casts.size:  # These votes need counting, but not storing.
+            threads, _ = self.cache.hot.take_dirty()
+            count_casts(self.cache, dirty_manifests(self.cache, threads), threads, self._casts)
+        return list_comments(self.cache.hot)
+
+    def _hold(self, ids: Texts) -> Ints:
+        """The rows of as many of the first threads as fit, and at least one."""
+        if self._must_flush:
+            self._flush() if self.method else self._checkpoint_in_memory(tidy=False)
+        if not self.cache.is_full and len(threads := self.cache.admit(ids, self.cache.find(ids))):
+            return threads
+        self._flush()
+        self.cache.drop()
+        return self.cache.admit(ids, self.cache.find(ids))
+
+    @property
+    def _must_flush(self) -> bool:
+        """Whether more events could make the changes too many for one run, or for one sort."""
+        threads = self.cache.hot.pending["threads"][0]
+        return bool(
+            self._casts.size > RUN_ENTRIES_MAX - _EVENTS_AT_ONCE or threads > 2**THREAD_BITS - _EVENTS_AT_ONCE
+        )
+
+    def _apply(self, batch: Batch, times: Ints, threads: Ints, first: int) -> list[Reject]:
+        """`first` is the index of the first event, for the rejects."""
+        count, kinds = len(threads), np.bincount(batch.kind, minlength=len(Kind))
+        id_bytes = sum(int(np.maximum(ids.size, 0).sum()) for ids in (batch.comment, batch.parent))
+        hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
+        self._casts, rows = self._casts.with_room(count), np.array([threads, threads])
+        if kinds[Kind.ERASE]:
+            self._erasures = self._erasures.with_room(kinds[Kind.ERASE])
+        guess_ids(
+            hot.comment_ids, threads, batch.comment, rows[1]
+        )  # In one pass, so that its cache misses overlap.
+        apply.apply_batch(hot, self._erasures, self._casts, batch, times, self.head.settled, rows)
+        if kinds[Kind.ERASE]:
+            self._note_erasures()
+        if kinds[Kind.THREAD]:
+            closes = (batch.kind == Kind.THREAD) & (batch.status == Word.CLOSED)
+            self.head.last_to_settle = int(times[closes].max(initial=self.head.last_to_settle))
+        outcomes = rows[1]
+        if outcomes.min(initial=0) > apply.TOO_LATE:
+            return []
+        for outcome, drop in _DROPS.items():
+            self._drops[drop] += int(np.count_nonzero((outcomes == outcome) & (batch.kind == Kind.VOTE)))
+        too_late = (first + np.flatnonzero(outcomes == apply.TOO_LATE)).tolist()
+        return [Reject(row, Reason.THREAD_CLOSED, "the thread is closed") for row in too_late]
+
+    def _flush(self, republish: Ints = _NO_GROUPS, *, always: bool = False) -> None:
+        """Give what has changed the next checkpoint's number. One commit may hold several."""
+        is_dirty, groups = bool(self.cache.hot.pending["threads"][0]), republish
+        self.head.checkpoint += always or is_dirty or len(republish) > 0
+        if is_dirty:
+            casts, self._casts = self._casts, Casts.empty(self._casts.size * 5 // 4)
+            flushed = flush(self.cache, casts, self._horizon, self._merging)
+            self._chores.add(flushed.threads)
+            if self.head.migration or not self.method:
+                return
+            self._drops[Drop.STALE_VERSION] += flushed.stale_votes
+            self.unsent.add(flushed.ids)
+            groups = np.union1d(flushed.groups, republish) if len(republish) else flushed.groups
+        if len(groups) and self.method:
+            records = ranking_records(self.cache, groups)
+            self._rankings += records
+            self._ranking_bytes += sum(len(value or key) for key, value, _ in records)
+
+    def _tidy(self, share: float) -> None:
+        """A step of each kind of slow work. Each starts from a cache with nothing dirty, and may drop it."""
+        head = self.head
+        if head.erase_from:
+            walks.erasing_step(self.cache, self._erasures, share)
+            self._flush()
+            if not head.erase_from:
+                self._note_erasures()
+        if not head.erase_from and self._first_waiting <= head.settled:
+            walks.begin_erasing(self.changelog, self._erasures)
+            self._note_erasures()
+        if self.method and self._chores.are_due(self._horizon):
+            self._flush(self._chores.step(self._erasures, self._horizon, share))
+        if head.republish_from is not None:
+            groups, self._republish_skip = walks.republish_step(self.cache, self._republish_skip, share)
+            self._flush(groups)
+
+    def _migrate(self, share: float) -> None:
+        head, progress = self.head, self.head.migration
+        assert progress
+        if progress.converted is None:
+            self._converter = None
+            if not delete_old_records(self.changelog, share):
+                head.migration, head.reranked = None, head.checkpoint  # Old rows don't say what SQL lacks.
+            return
+        self._converter = self._converter or Converter(self.cache, progress)
+        if not progress.converted:
+            self._erasures = self._converter.erasures()
+            self._note_erasures()
+        self._casts = self._converter.step(share)
+        self._flush()
+        if self.cache.order.crowded:  # Release 0.1.0 had no limit on near ties, so its order may differ.
+            head.republish_from = ""
+
+    def _note_erasures(self) -> None:
+        rows = self._erasures.in_use
+        self.last_erasure = int(rows["time"].max(initial=0))
+        self.head.last_to_settle = max(self.head.last_to_settle, self.last_erasure)
+        unfinished, waiting = rows["time"][rows["stage"] != DONE], rows["time"][rows["stage"] == WAITING]
+        self.erasures_unfinished = len(unfinished)
+        self._first_unfinished = int(unfinished.min()) if len(unfinished) else inf
+        self._first_waiting = int(waiting.min()) if len(waiting) else inf
+        self.cache.fixed_bytes = self._erasures.nbytes + self.unsent.nbytes
+
+    @property
+    def _horizon(self) -> int:
+        """The event time up to which every erasure has arrived and has been swept."""
+        return int(min(self.head.settled, self._first_unfinished - 1))
+
+    def _checkpoint_in_memory(self, *, tidy: bool) -> None:
+        store = self.changelog.store
+        assert isinstance(store, MemoryStore)
+        store.write(self.take_changes(tidy=tidy).changelog)
+
+
+def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
+    value, old_position = store.get([HEAD, format1.POSITION])
+    head = Head.load(value) if value else Head(method.name, method.prior, top)
+    if (head.method, head.prior) != (method.name, method.prior):
+        if not rerank:
+            raise other_method(head.flags)
+        head.reranked, head.republish_from = head.checkpoint + 1, ""
+    if head.top != top:
+        head.republish_from = ""
+    head.method, head.prior, head.top = method.name, method.prior, top
+    if old_position and bytes(head.position) == b"null":
+        head.position = msgspec.Raw(old_position)
+    return head
+
+
+def _thread_ids(batch: Batch) -> Texts:
+    """Empty for the events that name no thread of this partition."""
+    return batch.thread._replace(size=batch.thread.size * (batch.kind < Kind.ERASE))

@@ -1,0 +1,58 @@
+"""Which of a thread's comments changed after some checkpoint.
+
+Each thread lists its comments from the last changed to the first, so the answer costs only its own length.
+"""
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.jit import lean_kernel
+from betarank.state.hot import NONE, HotSet, put_first
+
+EVER = -1
+"""A checkpoint before all others."""
+
+
+def changed_since(hot: HotSet, threads: Ints, checkpoints: Ints) -> tuple[Ints, Ints]:
+    """The rows of those comments, thread after thread and the last changed first, and each thread's count."""
+    rows = np.empty(hot.threads["comments"][threads].sum(), np.int64)  # Only what is written takes memory.
+    counts = np.zeros(len(threads), np.int64)
+    return rows[: _list_changed(hot.threads, hot.comments, threads, checkpoints, rows, counts)], counts
+
+
+def all_comments(hot: HotSet, threads: Ints) -> tuple[Ints, Ints]:
+    """The rows of these threads' comments, by thread and number, and where each thread begins."""
+    rows, counts = changed_since(hot, threads, np.full(len(threads), EVER))
+    starts, by_number = counts.cumsum() - counts, np.empty_like(rows)
+    by_number[starts.repeat(counts) + hot.comments["number"][rows]] = rows
+    return by_number, starts
+
+
+def stamp(hot: HotSet, rows: Ints, field: str, checkpoint: int) -> None:
+    """Set `changed` or `resized` of these comments to the present checkpoint."""
+    hot.comments[field][rows] = checkpoint
+    _move_first(hot.threads, hot.comments, hot.comment_ids.scope, rows)
+
+
+@lean_kernel
+def _list_changed(
+    threads: Records, comments: Records, which: Ints, checkpoints: Ints, rows: Ints, counts: Ints
+) -> int:
+    total = 0
+    for at, thread in enumerate(which):
+        row = threads[thread]["newest"]
+        while row != NONE and max(comments[row]["changed"], comments[row]["resized"]) > checkpoints[at]:
+            rows[total], row, total = row, comments[row]["older"], total + 1
+            counts[at] += 1
+    return total
+
+
+@lean_kernel
+def _move_first(threads: Records, comments: Records, thread_of: Ints, rows: Ints) -> None:
+    for row in rows:
+        newer, older = comments[row]["newer"], comments[row]["older"]
+        if newer != NONE:
+            comments[newer]["older"] = older
+            if older != NONE:
+                comments[older]["newer"] = newer
+            put_first(comments, threads[thread_of[row]], row)

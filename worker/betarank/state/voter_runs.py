@@ -1,0 +1,90 @@
+"""Writing and reading whole runs of voters' entries.
+
+A run's slots are shared evenly among its parts, and among the blocks of its filter. So a vote's part and
+block follow from its slot and the run's size, with no index.
+"""
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records, divided_up, numbered, sums
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+from betarank.state.bloom import BLOCK_BYTES, BLOCK_ENTRIES, BLOCK_WORDS, Words, add_to_filter, block_of
+from betarank.state.changelog import Changelog
+from betarank.state.keys import FILTER, VOTERS
+from betarank.state.manifests import OF_VOTERS, Manifests
+from betarank.state.runs import FILTER_ENTRIES, Merging, delete_runs, keys_of, new_runs, pieces, read_runs
+from betarank.state.votes import ENTRY, SLOT_BITS, Entries, merge, slot_of
+
+# Entries that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
+MANIFEST_ENTRIES_MAX = 32
+# Entries in a part, on average: 8 KiB, which a changed vote has to read.
+PART_ENTRIES = 256
+FILTER_BLOCKS = FILTER_ENTRIES // BLOCK_ENTRIES
+
+
+def blocks_of(runs: Records) -> Ints:
+    return divided_up(runs["count"], BLOCK_ENTRIES)
+
+
+def read_entries(changelog: Changelog, ids: list[bytes], runs: Records) -> Entries:
+    """Each entry's owner is the index of its run."""
+    packed = read_runs(changelog, OF_VOTERS, ids, runs)
+    return Entries(packed.data.view(ENTRY), np.arange(len(runs)).repeat(packed.size // ENTRY.itemsize))
+
+
+def write_entries(
+    changelog: Changelog, ids: list[bytes], runs: Records, packed: Texts, *, again: bool
+) -> None:
+    """Stage the runs, whose entries are in slot order, and set their `checksums`.
+
+    A run that is written `again`, with fewer entries, rewrites only the records that have changed.
+    """
+    blocks, (run, number) = blocks_of(runs), numbered(runs["parts"])
+    words, spans = np.zeros(blocks.sum() * BLOCK_WORDS, np.uint32), np.zeros((2, len(run)), np.int64)
+    _lay_out(packed.data.view(ENTRY), packed, runs, blocks, words, spans)
+    parts = Texts(packed.data, spans[0], spans[1])
+    checksums = changelog.write(keys_of(VOTERS, ids, runs, run, number), parts, only_changed=again)
+    runs["checksums"] = sums(run, checksums, len(runs))
+    filters = Texts.cut(words.view(np.uint8), blocks * BLOCK_BYTES)
+    records, run, number = pieces(filters, FILTER_BLOCKS * BLOCK_BYTES)
+    changelog.write(keys_of(FILTER, ids, runs, run, number), records, only_changed=again)
+
+
+def add_entries(
+    changelog: Changelog, manifests: Manifests, new: Entries, run_id: int, horizon: int, merging: Merging
+) -> tuple[Records, Texts]:
+    """Store new entries of these threads. Returns the manifests' runs of voters, and their own entries."""
+    ids, runs, held = manifests.ids, manifests.runs_of(OF_VOTERS), Entries.of(manifests.entries)
+    counts = held.counts(len(ids)) + new.counts(len(ids))
+    spills = counts > MANIFEST_ENTRIES_MAX
+    if not spills.any():
+        return runs, merge([held, new], horizon).packed(len(ids))
+    chosen = merging.choose(runs, counts * spills, ENTRY.itemsize)
+    merged, owners = runs.compress(chosen), np.flatnonzero(spills)
+    old = read_entries(changelog, ids, merged)
+    packed = merge([Entries(old.rows, merged["owner"][old.owner]), held, new], horizon).packed(len(ids))
+    counts = packed.size[owners] // ENTRY.itemsize
+    added = new_runs(OF_VOTERS, run_id, owners, counts, divided_up(counts, PART_ENTRIES))
+    delete_runs(changelog, ids, merged)
+    write_entries(changelog, ids, added, packed.take(owners), again=False)
+    return np.concatenate([runs.compress(~chosen), added]), packed._replace(size=packed.size * ~spills)
+
+
+@lean_kernel
+def part_of(entry: Records, run: Records) -> int:
+    return int(slot_of(entry) * run["parts"] >> SLOT_BITS)
+
+
+@lean_kernel
+def _lay_out(rows: Records, packed: Texts, runs: Records, blocks: Ints, words: Words, spans: Ints) -> None:
+    """Fill the runs' filters, and the start and size of each of their parts."""
+    first_block = first_part = 0
+    for at, run in enumerate(runs):
+        first = packed.start[at] // rows.itemsize
+        for row in range(first + packed.size[at] // rows.itemsize - 1, first - 1, -1):
+            add_to_filter(words, first_block + block_of(rows[row], blocks[at]), rows[row])
+            part = first_part + part_of(rows[row], run)
+            spans[0, part] = row * rows.itemsize
+            spans[1, part] += rows.itemsize
+        first_block, first_part = first_block + blocks[at], first_part + run["parts"]
