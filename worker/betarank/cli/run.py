@@ -9,6 +9,7 @@ import click
 from betarank.cli.options import with_settings
 from betarank.cli.strays import strays_hidden
 from betarank.settings import SETTINGS, Settings
+from betarank.stream.allocator import tune_allocator
 
 
 @click.command()
@@ -17,6 +18,7 @@ def run(settings: Settings) -> None:
     """Run the worker until SIGTERM or Ctrl-C. It creates the topics and tables that are missing."""
     for number in (signal.SIGTERM, signal.SIGINT):  # Until it joins its group, there is nothing to finish.
         signal.signal(number, lambda *_: os._exit(0))
+    tune_allocator()
     gc.disable()  # Importing makes no garbage. The worker turns it on again.
     with strays_hidden():
         from betarank.store.database import Database

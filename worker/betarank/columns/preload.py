@@ -65,7 +65,7 @@ def _compile_in_a_child(warm_ups: Sequence[WarmUp]) -> None:
         assert child.stdin and child.stdout
         pickle.dump(warm_ups, child.stdin)
         child.stdin.flush()
-        with suppress(EOFError):
+        with suppress(EOFError, pickle.UnpicklingError):
             jit.unsaved.update(pickle.load(child.stdout))
 
 

@@ -17,6 +17,7 @@ from betarank.kafka.errors import Transient, UnknownTopic
 from betarank.kafka.topics import Topics, check_topics, deleted, ensure_topics
 from betarank.settings import Settings
 from betarank.store.database import Database, Unavailable
+from betarank.stream.allocator import release_free_memory
 from betarank.stream.app import App
 from betarank.stream.assignment import Assignment
 from betarank.stream.lease import Worker
@@ -67,6 +68,7 @@ async def _run(
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.set_threshold(50_000)  # A checkpoint makes many short-lived tuples, and no cycles.
     gc.enable()
+    release_free_memory()
     app, stop = None, asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
