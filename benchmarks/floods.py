@@ -1,6 +1,6 @@
 """Flood a worker with junk, and measure what that costs a partition that gets none.
 
-    python -m benchmarks.floods [CASE ...]
+    python -m benchmarks.floods [--partitions N] [CASE ...]
 
 Prints one JSON line a case. The worker is ended at the caps of benchmarks/limits.py.
 """
@@ -26,9 +26,6 @@ from tests.integration.floods import peak_bytes, send_batches
 from tests.integration.operating import metrics
 from tests.integration.site import Site
 
-FLOODED = 12
-"""Partitions that get the junk. One more gets only the probe's votes."""
-
 
 def broken_json():
     rng = random.Random(1)
@@ -46,15 +43,16 @@ CASES = {
 
 
 def flood(site, values, codec, rejects, headers=()):
+    flooded = site.partitions - 1  # The last gets only the probe's votes.
     site.create_topic("votes", {"max.message.bytes": str(2**23)})
     worker, deadline = site.worker(), time.monotonic() + SECONDS_MAX
-    thread = next(n for n in map(str, range(999)) if partitions_of(Texts.of([n]), FLOODED + 1) == FLOODED)
-    with closing(Probe(site, thread, FLOODED)) as probe, ThreadPoolExecutor() as pool:
-        send_batches(site, range(FLOODED), values, codec, headers)
+    thread = next(n for n in map(str, range(999)) if partitions_of(Texts.of([n]), flooded + 1) == flooded)
+    with closing(Probe(site, thread, flooded)) as probe, ThreadPoolExecutor() as pool:
+        send_batches(site, range(flooded), values, codec, headers)
 
         def watch():
             start, slowest = time.monotonic(), 0
-            while metrics(worker)["betarank_rejects_total"] < FLOODED * rejects:
+            while metrics(worker)["betarank_rejects_total"] < flooded * rejects:
                 asked = time.monotonic()
                 assert worker.get("/livez")[0] == 200
                 slowest = max(slowest, time.monotonic() - asked)
@@ -75,13 +73,13 @@ def loop_delay(worker):
     return min(bound for count, bound in buckets if count == buckets[-1][0])
 
 
-def main(names):
+def main(names, flooded):
     with ExitStack() as running:
         brokers = os.environ.get("BETARANK_TEST_BROKERS")
         brokers = brokers or running.enter_context(servers.kafka_cluster())[0].address
         for name in names:
             with servers.fresh_prefix(brokers) as prefix, tempfile.TemporaryDirectory() as folder:
-                site = Site(brokers, prefix, Path(folder), partitions=FLOODED + 1)
+                site = Site(brokers, prefix, Path(folder), partitions=flooded + 1)
                 try:
                     figures = flood(site, *CASES[name]())
                 finally:
@@ -92,4 +90,6 @@ def main(names):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
-    main(parser.parse_args().cases or CASES)
+    parser.add_argument("--partitions", type=int, default=12, help="those that get the junk")
+    options = parser.parse_args()
+    main(options.cases or CASES, options.partitions)

@@ -27,8 +27,8 @@ def send_batches(site, partitions, values, codec="zstd", headers=()):
 
 
 def peak_bytes(worker):
-    """The most memory that the process has held."""
-    return status_bytes(worker.pid, "VmHWM")
+    """The most memory that the process has held, less the files that it has mapped now."""
+    return status_bytes(worker.pid, "VmHWM") - status_bytes(worker.pid, "RssFile")
 
 
 def status_bytes(pid, name):
