@@ -6,13 +6,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from betarank.admin import verify as stream
-from betarank.admin.differences import Content, InSql, InTopic
-from betarank.admin.differences import differences as differences_from
-from betarank.store.database import Mark
 from tests.cli.running import betarank
 from tests.integration.operating import HOME, forge, metrics, open_transaction, upvotes
 from tests.integration.site import eventually
-from tests.state.driver import Driver
 
 
 def verify(site):
@@ -117,12 +113,3 @@ def test_nothing_differs_while_events_flow(site):
             done.set()
         flowing.result()
     assert differences(site) == []
-
-
-def test_what_has_moved_on_since_a_compacted_checkpoint_is_no_difference():
-    threads = Driver(upvotes(2)).threads
-    threads.take_changes()
-    old, now = {("t", ""): Content(1, [("a", 1, 0)])}, threads.head.checkpoint
-    in_sql = InSql(Mark(threads.head.identity, now - 1), old)
-    assert differences_from(threads, InTopic(old, overtaken=set(old)), in_sql, needed=now - 1) == []
-    assert len(differences_from(threads, InTopic(old), in_sql, needed=now)) == 3

@@ -42,6 +42,11 @@ def view(url):
     return sorted(sql(url, "select * from betarank_rankings"), key=lambda row: (row[0], row[1] or "", row[2]))
 
 
+def streamed(snapshot):
+    with snapshot.partition(0) as (rows, totals):
+        return list(rows), list(totals)
+
+
 def expected_view(rows):
     visible = [row for row in rows if row.tier != REMOVED]
     visible.sort(key=lambda row: (row.thread, row.parent, -row.tier, -row.key, -row.weight, row.comment))
@@ -81,8 +86,8 @@ def test_the_view_follows_a_plain_model_through_random_writes(store, reader, url
         totals = now
         assert view(url) == expected_view(model.values())
         with reader.snapshot() as snapshot:
-            assert snapshot.partition_rows(0) == view(url)
-            assert snapshot.partition_totals(0) == totals
+            in_order = [(thread, parent or "", *row) for thread, parent, _, *row in view(url)]
+            assert streamed(snapshot) == (in_order, sorted((*group, n) for group, n in totals.items()))
             assert snapshot.thread_rows(IDS[-1]) == [row for row in view(url) if row[0] == IDS[-1]]
 
 
@@ -144,7 +149,7 @@ def test_a_snapshot_does_not_see_later_writes(store, reader):
     with reader.snapshot() as snapshot:
         mark = snapshot.mark(0)
         put(store, [Row("a", up=1), Row("b")])
-        assert (mark.checkpoint, snapshot.partition_rows(0)) == (1, [("t", None, 1, "a", 0, 0)])
+        assert (mark.checkpoint, streamed(snapshot)) == (1, ([("t", "", "a", 0, 0)], [("t", "", 1)]))
 
 
 def test_a_filter_on_the_view_reaches_the_index(store, url):

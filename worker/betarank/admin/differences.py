@@ -1,111 +1,187 @@
-"""Where SQL and the rankings topic differ from one partition's state, in words."""
+"""Where SQL and the rankings topic differ from one partition's state, in words.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+All three list their groups in the same order, so they are compared as they go by. Only the state holds a
+whole thread in memory.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Set
+from itertools import chain, groupby, islice, zip_longest
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from betarank.admin.last_rankings import OVERTAKEN, Group
+from betarank.columns.arrays import Ints
 from betarank.events.batch import Word
 from betarank.events.ranking import Ranking
-from betarank.state.state import Head
-from betarank.state.threads import Threads
+from betarank.state.cache import Cache
+from betarank.state.head import Head
+from betarank.state.hot import HotSet
+from betarank.state.rankings import groups_of
+from betarank.state.recent import changed_since
+from betarank.state.walks import next_threads
 from betarank.store.database import Mark
+from betarank.store.queries import Snapshot
 
-Group = tuple[str, str]
-"""A thread and a parent, which is empty at the top level."""
-Listed = list[tuple[str, int, int]]
+# Comments that become Python objects in one go: about 4 MB.
+_COMMENTS_AT_ONCE = 20_000
+# Comments of a thread that may be on their way to SQL while its others are compared. Their ids take 10 MB.
+_UNSENT_MAX = 100_000
+
+Listed = tuple[str, int, int]
+"""A comment and its tally."""
 
 
-class Content(NamedTuple):
+class _Thread(NamedTuple):
+    """What of a thread may differ, because it is still on its way."""
+
+    id: str = ""
+    unsent: Set[str] | None = frozenset()
+    """The comments that changed after SQL's checkpoint, or None for all."""
+    unlisting: bool = False
+    """Whether it is deleted, and its nulls have yet to be published."""
+
+
+class _Expected(NamedTuple):
+    thread: _Thread
     total: int
-    comments: Listed
-
-    @staticmethod
-    def of(ranking: Ranking) -> "Content":
-        return Content(ranking.total, [(row.comment, row.up, row.down) for row in ranking.comments])
+    comments: Iterator[Listed]
 
 
-NOTHING, UNREADABLE = Content(0, []), Content(-1, [])
+_SETTLED = _Thread()
+_NOTHING = _Expected(_SETTLED, 0, iter(()))
+_GROUP, _LISTED, _RANKED = itemgetter(0, 1), itemgetter(2, 3, 4), attrgetter("comment", "up", "down")
 
 
-@dataclass
-class InTopic:
-    groups: dict[Group, Content] = field(default_factory=dict)
-    overtaken: set[Group] = field(default_factory=set)
-    """Those with a record newer than the state. Compaction may have taken the one that matches it."""
+def differences(
+    cache: Cache, in_topic: Iterable[tuple[Group, object]], sql: Snapshot, partition: int, reached: int
+) -> Iterator[str]:
+    """SQL has every change up to the checkpoint `reached`, and none that the state lacks."""
+    head, thread = cache.changelog.head, _SETTLED
+    with sql.partition(partition) as (rows, totals):
+        for group, (expected, record, listed, total) in _side_by_side(
+            _expected(cache, reached),
+            iter(in_topic),
+            groupby(rows, _GROUP),
+            (((thread_id, parent), total) for thread_id, parent, total in totals),
+        ):
+            expected = expected or _NOTHING
+            if thread.id != group[0]:
+                thread = expected.thread  # Each stored thread begins with its top level, even an empty one.
+            best = list(islice(expected.comments, head.top))
+            if thread.unsent is not None:
+                found, whole = map(_LISTED, listed or ()), chain(best, expected.comments)
+                if difference := _difference(found, total or 0, whole, expected.total, thread.unsent):
+                    yield f"{_name(group)}: SQL has {difference}"
+            is_stale = expected.total and head.republish_from is not None and group[0] >= head.republish_from
+            if record is OVERTAKEN or thread.unlisting or is_stale:
+                continue
+            if difference := _record_difference(record, best, expected.total):
+                yield f"{_name(group)}: the rankings topic has {difference}"
 
 
-class InSql(NamedTuple):
-    mark: Mark | None
-    groups: dict[Group, Content]
-
-
-def last_change(threads: Threads) -> int:
-    """The checkpoint that SQL has to reach to hold this state."""
-    return max(int(threads.state.threads.rows["changed"].max()), threads.head.reranked)
-
-
-def differences(threads: Threads, in_topic: InTopic, in_sql: InSql, needed: int) -> list[str]:
-    """SQL was given time to reach the checkpoint `needed`, and the state is no older than that."""
-    reached = in_sql.mark.checkpoint if in_sql.mark else 0
-    # The state is newer than SQL if compaction took the end of SQL's checkpoint before it was read.
-    newer = _changed_after(threads, reached) if reached >= needed else set()
-    expected, unsettled = _expected(threads)
-    unsettled |= in_topic.overtaken
-    found = []
-    for group in sorted(expected | in_topic.groups | in_sql.groups):
-        name = f"thread {group[0]!r}" + (f", replies to {group[1]!r}" if group[1] else "")
-        whole = expected.get(group, NOTHING)
-        best = Content(whole.total, whole.comments[: threads.head.top])
-        if group[0] not in newer and (difference := _difference(in_sql.groups.get(group, NOTHING), whole)):
-            found.append(f"{name}: SQL has {difference}")
-        if group not in unsettled and (difference := _difference(in_topic.groups.get(group, NOTHING), best)):
-            found.append(f"{name}: the rankings topic has {difference}")
-    # Freeing a deleted thread's comments can leave SQL nothing to write, so a low mark alone is no fault.
-    return [*_mark_differences(threads.head, in_sql.mark, needed if found else 0), *found]
-
-
-def _changed_after(threads: Threads, checkpoint: int) -> set[str]:
-    rows = np.flatnonzero(threads.state.threads.rows["changed"] > checkpoint)
-    return set(threads.state.thread_ids.texts.take(rows).strings())
-
-
-def _mark_differences(head: Head, mark: Mark | None, needed: int) -> Iterator[str]:
+def mark_differences(head: Head, mark: Mark | None, needed: int) -> Iterator[str]:
     if mark and mark.identity != head.identity:
         yield "SQL was written from other topics of the same name"
     elif (reached := mark.checkpoint if mark else 0) < needed:
         yield f"SQL stays at checkpoint {reached}, behind {needed}: is a worker writing to it?"
-    elif reached > head.checkpoint:
-        yield f"SQL is at checkpoint {reached}, and the changelog ends at {head.checkpoint}"
+    elif mark and mark.latest > head.checkpoint:
+        yield f"SQL is at checkpoint {mark.latest}, and the changelog ends at {head.checkpoint}"
 
 
-def _expected(threads: Threads) -> tuple[dict[Group, Content], set[Group]]:
-    """Every group, and those that the topic has yet to hear of: being deleted, or published again."""
-    comments = threads.state.comments.rows
-    numbers = np.unique(comments["group"][comments["status"] == Word.VISIBLE]).astype(np.int64)
-    stale_from = threads.head.republish_from
-    expected, unsettled = {}, set()
-    for number, ranking in zip(numbers.tolist(), threads.rankings(numbers, len(comments)), strict=True):
-        group = ranking.thread, ranking.parent or ""
-        if ranking.total:
-            expected[group] = Content.of(ranking)
-        if not ranking.total or (stale_from is not None and number >= stale_from):
-            unsettled.add(group)
-    return expected, unsettled
+def _side_by_side(*sources: Iterator[tuple[Group, Any]]) -> Iterator[tuple[Group, list[Any]]]:
+    """Each group with its value in each source, or None. A source moves on only after its value was used."""
+    heads = [next(source, None) for source in sources]
+    while any(heads):
+        group = min([head[0] for head in heads if head])
+        yield group, [head[1] if head and head[0] == group else None for head in heads]
+        for at, head in enumerate(heads):
+            if head and head[0] == group:
+                heads[at] = next(sources[at], None)
 
 
-def _difference(found: Content, expected: Content) -> str | None:
-    if found == UNREADABLE:
-        return "a record that is no ranking"
-    pairs: Any = zip([*found.comments, None], [*expected.comments, None], strict=False)
-    for position, (has, should) in enumerate(pairs, 1):
+def _expected(cache: Cache, reached: int) -> Iterator[tuple[Group, _Expected]]:
+    start: bytes | None = b""
+    while start is not None:
+        ids, after = next_threads(cache.changelog, start)
+        cache.drop()
+        threads = cache.hold(ids)
+        if len(threads):
+            yield from _groups(cache, threads, reached)
+        start = ids[len(threads)] if len(threads) < len(ids) else after
+
+
+def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, _Expected]]:
+    """These threads' rows must be in the order of their ids."""
+    hot = cache.hot
+    deleted = hot.threads["status"] == Word.DELETED
+    groups = np.union1d(2 * threads, groups_of(cache, threads[~deleted[threads]], 0, math.inf).groups)
+    parents, owners = hot.parents_of(groups).strings(), hot.threads_of(groups)
+    order = np.array(sorted(range(len(groups)), key=parents.__getitem__))
+    order = order[owners[order].argsort(kind="stable")]
+    totals = cache.order.sizes(groups[order]) * ~deleted[owners[order]]
+    rows, _ = cache.order.best(groups[order][totals > 0], int(totals.max()))
+    comments, described = chain.from_iterable(_listed(hot, rows)), _threads(hot, threads, reached)
+    for at, total in zip(memoryview(order), memoryview(totals), strict=True):
+        if not parents[at]:
+            thread = next(described)
+        own = islice(comments, total)
+        yield (thread.id, parents[at]), _Expected(thread, total, own)
+        deque(own, maxlen=0)  # A comparison ends at its first difference.
+
+
+def _listed(hot: HotSet, rows: Ints) -> Iterator[Iterator[Listed]]:
+    for start in range(0, len(rows), _COMMENTS_AT_ONCE):
+        some = rows[start : start + _COMMENTS_AT_ONCE]
+        up, down = hot.tallies(some)
+        yield zip(hot.comment_ids.texts.take(some).strings(), up.tolist(), down.tolist(), strict=True)
+
+
+def _threads(hot: HotSet, threads: Ints, reached: int) -> Iterator[_Thread]:
+    fields = hot.threads[["changed", "status", "comments"]][threads].tolist()
+    for at, name in enumerate(hot.thread_ids.texts.take(threads).strings()):
+        changed, status, comments = fields[at]
+        deleted, unsent = status == Word.DELETED, _SETTLED.unsent
+        if changed > reached:
+            rows, _ = changed_since(hot, threads[at : at + 1], np.array([reached]))
+            too_many = deleted or len(rows) > _UNSENT_MAX
+            unsent = None if too_many else set(hot.comment_ids.texts.take(rows).strings())
+        yield _Thread(name, unsent, deleted and comments > 0)  # Its chore frees them after the last null.
+
+
+def _record_difference(record: object, best: list[Listed], total: int) -> str | None:
+    if isinstance(record, Ranking):
+        found = list(map(_RANKED, record.comments))
+        return (
+            None if (found, record.total) == (best, total) else _difference(found, record.total, best, total)
+        )
+    return _difference((), 0, best, total) if record is None else "a record that is no ranking"
+
+
+def _difference(
+    found: Iterable[Listed],
+    found_total: int,
+    expected: Iterable[Listed],
+    total: int,
+    unsent: Set[str] = frozenset(),
+) -> str | None:
+    """The `unsent` comments are left out on both sides, and then no position counts them."""
+    if unsent:
+        found, expected = ((row for row in rows if row[0] not in unsent) for rows in (found, expected))
+    for position, (has, should) in enumerate(zip_longest(found, expected), 1):
         if has != should:
             return f"{_describe(has)} at position {position}, where the changelog has {_describe(should)}"
-    if found.total != expected.total:
-        return f"a total of {found.total}, where the changelog has {expected.total}"
+    if found_total != total and not unsent:
+        return f"a total of {found_total}, where the changelog has {total}"
     return None
 
 
-def _describe(row: tuple[str, int, int] | None) -> str:
+def _name(group: Group) -> str:
+    return f"thread {group[0]!r}" + (f", replies to {group[1]!r}" if group[1] else "")
+
+
+def _describe(row: Listed | None) -> str:
     return f"{row[0]!r} ({row[1]},{row[2]})" if row else "nothing"

@@ -1,41 +1,46 @@
-"""Do the changelog, the rankings topic and SQL agree? Each is read as of one and the same checkpoint."""
+"""Do the changelog, the rankings topic and SQL agree? One partition at a time is copied to disk and compared.
+
+The changelog is read to its end after SQL's snapshot has begun, so the state is never the older of the two.
+Each stored comment says when it last changed, which tells what SQL may still lack.
+"""
 
 import asyncio
+import math
 import time
-from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import closing
+from functools import partial
+from itertools import islice
 
-import msgspec
-
-from betarank.admin.differences import (
-    UNREADABLE,
-    Content,
-    Group,
-    InSql,
-    InTopic,
-    Listed,
-    differences,
-    last_change,
-)
+from betarank.admin.differences import differences, mark_differences
+from betarank.admin.last_rankings import LastRankings
+from betarank.columns.preload import preload
+from betarank.disk.folder import temporary_store
 from betarank.errors import Failure
-from betarank.events.ranking import VERSION_HEADER, Ranking
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from betarank.kafka.errors import Transient
-from betarank.kafka.reader import Reader
-from betarank.kafka.records import parse_headers
+from betarank.kafka.reader import OutOfRange, Reader
 from betarank.kafka.topics import partitions_changed
 from betarank.order.methods import Method
 from betarank.settings import Settings
-from betarank.state.state import Head
-from betarank.state.threads import HEAD, Threads
-from betarank.store.database import Unavailable
+from betarank.state.audit import audit
+from betarank.state.cache import Cache, Limit
+from betarank.state.changelog import Changelog
+from betarank.state.checksums import Damaged
+from betarank.state.head import Head
+from betarank.state.keys import HEAD
+from betarank.store.database import Mark, Unavailable
 from betarank.store.queries import Reader as SqlReader
+from betarank.store.queries import Snapshot
+from betarank.stream.memory import Memory
 from betarank.stream.replica import Replica
-from betarank.stream.status import PartitionStatus
+from betarank.stream.status import PartitionStatus, Status
+from betarank.stream.warm_up import warm_up
 
-# Seconds to wait for SQL to reach the changelog: enough for another worker to take a partition over.
+# Seconds to wait for SQL while nothing is written to it: enough for another worker to take a partition over.
 SQL_DELAY_SECONDS = 30
+# Seconds between two looks at SQL's mark meanwhile.
+_LOOK_SECONDS = 0.1
 # Seconds to wait behind an open transaction. Kafka aborts that of a dead worker after a minute.
 TRANSACTION_SECONDS = 90
 # Differences named for each partition; the rest are counted.
@@ -44,16 +49,44 @@ NAMED_MAX = 20
 
 def verify(settings: Settings) -> list[str]:
     """The differences, in words."""
-    with closing(SqlReader(settings.database_url)) as sql:
+    with (
+        closing(SqlReader(settings.database_url)) as sql,
+        asyncio.Runner() as runner,  # It runs only while Kafka is read, so Ctrl-C also ends a comparison.
+        Memory(settings.memory, Status()).share(wake=lambda: None) as limit,
+    ):
         try:
-            return asyncio.run(_verify(Cluster(settings), sql))
+            return _verify(runner, Cluster(settings), sql, limit)
         except Unavailable as error:
             raise Failure(f"cannot use {error}") from None
         except Transient as error:
             raise Failure(f"cannot read from Kafka: {error}") from None
+        except OutOfRange as error:
+            raise Failure(f"Kafka removed records while they were read: {error}. Try again") from None
 
 
-async def _verify(cluster: Cluster, sql: SqlReader) -> list[str]:
+def _verify(runner: asyncio.Runner, cluster: Cluster, sql: SqlReader, limit: Limit) -> list[str]:
+    topics = runner.run(_find_topics(cluster))
+    with sql.snapshot() as snapshot:
+        snapshot.check(cluster.settings.prefix)
+    preload([partial(warm_up, cluster.settings)])
+    named: list[str] = []
+    for partition in range(len(topics[0].leaders)):
+        patience = SQL_DELAY_SECONDS / (10 if named else 1)  # If SQL is stuck, it is so everywhere.
+        changelog, rankings = (Reader(cluster, topic, partition, REQUEST_SECONDS) for topic in topics)
+        with closing(temporary_store()) as first, closing(temporary_store()) as second:
+            replica = Replica(changelog, first, math.inf, PartitionStatus())
+            try:
+                found = _Partition(runner, replica, LastRankings(rankings, second), limit).check(
+                    sql, patience
+                )
+            except Damaged as damage:
+                found = [f"in the changelog, {damage}"]
+        named += [f"partition {partition}: {difference}" for difference in found]
+    return named
+
+
+async def _find_topics(cluster: Cluster) -> tuple[Topic, Topic]:
+    """The changelog and the rankings topic."""
     await cluster.greet()
     names = [f"{cluster.settings.prefix}.{role}" for role in ("changelog", "rankings")]
     topics = await cluster.describe(names)
@@ -62,108 +95,81 @@ async def _verify(cluster: Cluster, sql: SqlReader) -> list[str]:
     changelog, rankings = (topics[name] for name in names)
     if len(rankings.leaders) != len(changelog.leaders):
         raise partitions_changed(rankings.name, len(rankings.leaders), len(changelog.leaders))
-    with sql.snapshot() as snapshot:
-        snapshot.check(cluster.settings.prefix)
-    named: list[str] = []
-    for partition in range(len(changelog.leaders)):
-        patience = SQL_DELAY_SECONDS / (10 if named else 1)  # If SQL is stuck, it is so everywhere.
-        found = await _verify_partition(cluster, changelog, rankings, partition, sql, patience)
-        if len(found) > NAMED_MAX:
-            found[NAMED_MAX:] = [f"and {len(found) - NAMED_MAX:,} more"]
-        named += [f"partition {partition}: {difference}" for difference in found]
-    return named
+    return changelog, rankings
 
 
-async def _verify_partition(
-    cluster: Cluster, changelog: Topic, rankings: Topic, partition: int, sql: SqlReader, patience: float
-) -> list[str]:
-    """Read old records first, then choose a recent checkpoint, which compaction has seldom touched."""
-    log_reader, topic_reader = (
-        Reader(cluster, topic, partition, REQUEST_SECONDS) for topic in (changelog, rankings)
-    )
-    with closing(log_reader), closing(topic_reader):
-        replica, in_topic = Replica(log_reader, float("inf"), PartitionStatus()), InTopic()
-        await _unless_stuck(topic_reader, _read_rankings(topic_reader, in_topic, None))
-        await _unless_stuck(log_reader, replica.catch_up())
-        if HEAD not in replica.stored:
+class _Partition:
+    def __init__(
+        self, runner: asyncio.Runner, replica: Replica, in_topic: LastRankings, limit: Limit
+    ) -> None:
+        self._runner, self._replica, self._in_topic, self._limit = runner, replica, in_topic, limit
+        self._number = replica.reader.partition
+
+    def check(self, sql: SqlReader, patience: float) -> list[str]:
+        """The long reads come first, so that SQL's snapshot is held only for the comparison."""
+        self._read(self._in_topic.reader, self._in_topic.catch_up())
+        head = self._read_changelog()
+        audit(self._replica.store, runs=True)
+        if not head:
             return ["no worker has run on it yet"]
-        threads = _open(replica)
-        needed = last_change(threads)
-        in_sql = await _read_sql(sql, partition, needed, time.monotonic() + patience)
-        mark = in_sql.mark
-        if mark and mark.identity == threads.head.identity and mark.checkpoint > threads.head.checkpoint:
-            await _unless_stuck(log_reader, replica.catch_up(until=mark.checkpoint))
-            threads = _open(replica)
-        await _unless_stuck(topic_reader, _read_rankings(topic_reader, in_topic, threads.head.checkpoint))
-    return differences(threads, in_topic, in_sql, needed)
+        changed, last_mark, deadline = head.changed, None, time.monotonic() + patience
+        while True:
+            with sql.snapshot() as snapshot:
+                snapshot.check_format()
+                mark = snapshot.mark(self._number)
+                if mark and mark.identity == head.identity and mark.latest > head.checkpoint:
+                    head = self._read_changelog() or head
+                if (
+                    mark != last_mark
+                ):  # A rebuild can take any time, and its checkpoint rises only at its end.
+                    last_mark, deadline = mark, time.monotonic() + patience
+                needed = max(changed, head.reranked)
+                if mark and (mark.checkpoint >= needed or mark.identity != head.identity):
+                    return self._compare(head, snapshot, mark, needed)
+                if time.monotonic() > deadline:
+                    return self._compare(head, snapshot, mark, needed)
+            time.sleep(_LOOK_SECONDS)
+
+    def _compare(self, head: Head, snapshot: Snapshot, mark: Mark | None, needed: int) -> list[str]:
+        self._read(self._in_topic.reader, self._in_topic.catch_up(head.checkpoint))
+        cache = Cache(Changelog(self._replica.store, head), Method(head.method, head.prior), self._limit)
+        reached = head.checkpoint  # If SQL is stuck or another's, all that it lacks is a difference.
+        if mark and mark.identity == head.identity and mark.checkpoint >= needed:
+            reached = mark.checkpoint
+        found = differences(cache, self._in_topic, snapshot, self._number, reached)
+        first, others = list(islice(found, NAMED_MAX)), sum(1 for _ in found)
+        # A checkpoint may leave every ranking as it was, so a low mark alone is no fault.
+        named = [*mark_differences(head, mark, needed if first else 0), *first]
+        if others := others + len(named[NAMED_MAX:]):
+            named[NAMED_MAX:] = [f"and {others:,} more"]
+        return named
+
+    def _read_changelog(self) -> Head | None:
+        """Always to the end: compaction may have taken records of any earlier checkpoint."""
+        self._read(self._replica.reader, self._replica.catch_up())
+        [value] = self._replica.store.get([HEAD])
+        head = None if value is None else Head.load(value)
+        if head and head.migration:
+            raise Failure(
+                f"{self._replica.reader.name} has records of stored format 1: a worker of this release "
+                "must run first, until it has converted them"
+            )
+        return head
+
+    def _read(self, reader: Reader, reading: Coroutine[None, None, None]) -> None:
+        self._runner.run(_unless_stuck(reader, reading))
 
 
 async def _unless_stuck(reader: Reader, reading: Coroutine[None, None, None]) -> None:
-    task = asyncio.create_task(reading)
-    while not task.done():
-        position = reader.position
-        await asyncio.wait([task], timeout=TRANSACTION_SECONDS)
-        if not task.done() and reader.position == position:
-            task.cancel()
-            raise Failure(
-                f'{reader.name} has a transaction hanging at offset {position}: see "A hanging transaction" '
-                "in docs/operating.md"
-            )
-    task.result()
-
-
-def _open(replica: Replica) -> Threads:
-    head = Head.load(replica.stored[HEAD])
-    return Threads(dict(replica.stored), Method(head.method, head.prior), head.top)
-
-
-async def _read_rankings(reader: Reader, in_topic: InTopic, until: int | None) -> None:
-    """Read to the end, but take no record newer than a checkpoint."""
-    first, end = await reader.bounds()
-    reader.position = max(reader.position, first)
-    latest: dict[bytes, bytes | None] = {}
-    while reader.position < end or reader.behind:
-        records = await reader.read()
-        for row, (key, value) in enumerate(records.pairs()):
-            if until is not None and _version(value, records.headers.at(row)) > until:
-                in_topic.overtaken.add(_group(key))
-            else:
-                latest[key] = value
-    for key, value in latest.items():
-        if value is None:
-            in_topic.groups.pop(_group(key), None)
-        else:
-            in_topic.groups[_group(key)] = Content.of(ranking) if (ranking := _parse(value)) else UNREADABLE
-
-
-def _group(key: bytes) -> Group:
-    thread, _, parent = key.decode(errors="replace").partition("\x1f")
-    return thread, parent
-
-
-def _version(value: bytes | None, headers: bytes) -> int:
-    if value is None:
-        return int(dict(parse_headers(headers)).get(VERSION_HEADER) or 0)
-    ranking = _parse(value)
-    return ranking.version if ranking else 0
-
-
-def _parse(value: bytes) -> Ranking | None:
-    try:
-        return msgspec.json.decode(value, type=Ranking)
-    except msgspec.DecodeError:
-        return None
-
-
-async def _read_sql(sql: SqlReader, partition: int, needed: int, deadline: float) -> InSql:
-    while True:
-        with sql.snapshot() as snapshot:
-            mark = snapshot.mark(partition)
-            if (mark and mark.checkpoint >= needed) or time.monotonic() > deadline:
-                listed: dict[Group, Listed] = defaultdict(list)
-                for row in snapshot.partition_rows(partition):
-                    listed[row.thread, row.parent or ""].append((row.comment, row.up, row.down))
-                totals = snapshot.partition_totals(partition)
-                groups = {group: Content(totals.get(group, 0), listed[group]) for group in listed | totals}
-                return InSql(mark, groups)
-        await asyncio.sleep(0.1)
+    with closing(reader):
+        task = asyncio.create_task(reading)
+        while not task.done():
+            position = reader.position
+            await asyncio.wait([task], timeout=TRANSACTION_SECONDS)
+            if not task.done() and reader.position == position:
+                task.cancel()
+                raise Failure(
+                    f"{reader.name} has a transaction hanging at offset {position}: see "
+                    '"A hanging transaction" in docs/operating.md'
+                )
+        task.result()

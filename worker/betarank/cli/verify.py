@@ -9,7 +9,7 @@ from betarank.settings import Settings
 
 
 @click.command()
-@with_settings(*KAFKA, *DATABASE, *LOGS)
+@with_settings(*KAFKA, *DATABASE, "memory", *LOGS)
 def verify(settings: Settings) -> None:
     """Check that the workers' state, the rankings topic and SQL agree. Print what differs and exit 1."""
     from betarank.admin.verify import verify as find_differences

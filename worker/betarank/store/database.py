@@ -50,6 +50,11 @@ class Mark(NamedTuple):
     writes: int = 0
     """Every transaction raises it, so no two leave the same mark."""
 
+    @property
+    def latest(self) -> int:
+        """No row is of a later checkpoint. A mark from revision 0001 has no `newest`."""
+        return max(self.checkpoint, self.newest)
+
 
 class MarkMoved(Exception):
     """The stored mark is not the one that the write started from, so nothing was written: read it again."""

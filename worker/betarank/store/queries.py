@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ from betarank.errors import Failure
 from betarank.store import schema, statements
 from betarank.store.database import Mark, read_mark
 from betarank.store.engines import describe, make_engine, parse_url, transaction, whole_table_time
+from betarank.store.tables import FORMAT
+
+# Rows of a whole partition that are fetched at once: at most 5 MB.
+_STREAMED_ROWS = 5000
 
 
 class Comment(NamedTuple):
@@ -91,21 +96,28 @@ class Snapshot:
         if prefix is not None:
             schema.check_owner(self._connection, prefix)
 
+    def check_format(self) -> None:
+        """Raise `Failure` if the tables are of an older format, whose marks this release can't read."""
+        if (stored := schema.stored_format(self._connection)) not in (None, FORMAT):
+            url = describe(self._connection.engine.url)
+            raise Failure(f"{url} has stored format {stored}: a worker of this release must run first")
+
     def mark(self, partition: int) -> Mark | None:
         return read_mark(self._connection, partition)
 
-    def partition_rows(self, partition: int) -> list[Ranked]:
-        """A partition's part of the view, by thread, parent and position."""
-        with whole_table_time(self._connection):
-            return [Ranked._make(row) for row in self._run(statements.PARTITION_ROWS, partition=partition)]
+    @contextmanager
+    def partition(self, partition: int) -> Iterator[tuple[Iterator[Any], Iterator[Any]]]:
+        """A partition's visible comments and its totals above 0, each by thread and parent, as they are read.
 
-    def partition_totals(self, partition: int) -> dict[tuple[str, str], int]:
-        """The number of visible comments under each (thread, parent) that has any."""
-        with whole_table_time(self._connection):
-            return {
-                (row.thread, row.parent): row.total
-                for row in self._run(statements.TOTALS, partition=partition)
-            }
+        They are (thread, parent, comment, up, down), best first, and (thread, parent, total).
+        """
+        values, options = {"partition": partition}, {"yield_per": _STREAMED_ROWS}
+        with (
+            whole_table_time(self._connection),
+            self._connection.execute(statements.PARTITION_ROWS, values, execution_options=options) as rows,
+            self._connection.execute(statements.TOTALS, values, execution_options=options) as totals,
+        ):
+            yield chain.from_iterable(rows.partitions()), chain.from_iterable(totals.partitions())
 
     def thread_rows(self, thread: str) -> list[Ranked]:
         """A thread's part of the view: the top level, then the replies by parent."""

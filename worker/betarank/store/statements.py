@@ -66,12 +66,12 @@ def removed_replies(dialect: str) -> Executable:
 
 
 TOTAL = text("SELECT " + _TOTAL_UNDER.format(":parent"))
-TOTALS = text(f"SELECT thread, parent, total FROM {groups} WHERE partition = :partition AND total > 0")
+TOTALS = text(f"""
+    SELECT thread, parent, total FROM {groups} WHERE partition = :partition AND total > 0
+    ORDER BY thread, parent""")
 THREAD_ROWS = text(f"SELECT * FROM {VIEW} WHERE thread = :thread ORDER BY coalesce(parent, ''), position")
 PARTITION_ROWS = text(f"""
-    SELECT thread, nullif(parent, ''), row_number() OVER (PARTITION BY thread, parent ORDER BY {_BEST_FIRST}),
-           comment, up, down
-    FROM {comments} WHERE partition = :partition AND tier > {REMOVED}
+    SELECT thread, parent, comment, up, down FROM {comments} WHERE partition = :partition AND tier > {REMOVED}
     ORDER BY thread, parent, {_BEST_FIRST}""")
 SOURCE = text(f"""
     SELECT method, prior_up, prior_down, checkpoint FROM {marks}

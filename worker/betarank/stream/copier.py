@@ -210,7 +210,7 @@ class Copier:
             self._status.unstored_since = write.taken_at if self._state.unsent else None
 
     def _may_follow(self, found: Mark) -> bool:
-        ours, newest = self._state.head, max(found.checkpoint, found.newest)
+        ours, newest = self._state.head, found.latest
         if found.identity != ours.identity:
             raise Failure(
                 f"the database holds partition {self._partition} of other topics named {self._prefix!r}, "

@@ -1,0 +1,99 @@
+"""The last record of each key in a partition of the rankings topic, kept on disk in the order of groups."""
+
+from collections.abc import Iterator
+from itertools import chain, groupby
+
+import msgspec
+from xxhash import xxh3_128_digest
+
+from betarank.disk.local_store import Bookmark, LocalStore
+from betarank.events.ranking import VERSION_HEADER, Ranking
+from betarank.kafka.reader import Reader
+from betarank.kafka.records import parse_headers
+from betarank.state.changelog import scan_all
+
+Group = tuple[str, str]
+"""A thread and a parent, which is empty at the top level."""
+
+OVERTAKEN = object()
+"""In place of a value that is newer than the state. Compaction may have taken the one that matches it."""
+
+# Bytes of a key that stay as they are. A digest stands for a longer one's rest, as LMDB takes only 511.
+_KEY_BYTES = 480
+# Bytes of records that wait in memory, so that a busy group is stored once and not for each of its records.
+_WAITING_BYTES_MAX = 2**23
+# Bytes that a waiting record takes besides its key and value.
+_RECORD_BYTES = 200
+# Records read back at once. Each has at most 1 MB.
+_RECORDS_AT_ONCE = 32
+
+_decode_ranking = msgspec.json.Decoder(Ranking).decode
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(tuple[Group, bytes | None]).decode
+
+
+class LastRankings:
+    def __init__(self, reader: Reader, store: LocalStore) -> None:
+        self.reader, self._store = reader, store
+
+    async def catch_up(self, checkpoint: int | None = None) -> None:
+        """Read to the end. A group with a record newer than the checkpoint becomes `OVERTAKEN`."""
+        reader, waiting, size = self.reader, dict[bytes, object](), 0
+        first, end = await reader.bounds()
+        reader.position = max(reader.position, first)
+        while reader.position < end or reader.behind:
+            records = await reader.read()
+            for row, (key, value) in enumerate(records.pairs()):
+                if key not in waiting:
+                    size += _RECORD_BYTES + len(key)
+                elif isinstance(replaced := waiting[key], bytes):
+                    size -= len(replaced)
+                is_newer = checkpoint is not None and _version(value, records.headers.at(row)) > checkpoint
+                waiting[key], size = OVERTAKEN if is_newer else value, size + len(value or b"")
+            if size > _WAITING_BYTES_MAX:
+                self._write(waiting)
+                waiting, size = {}, 0
+        self._write(waiting)
+
+    def __iter__(self) -> Iterator[tuple[Group, object]]:
+        """The groups in order, each with its `Ranking`, `OVERTAKEN`, or the bytes of what is no ranking."""
+        for value in self._values_in_order():
+            group, record = _unpack(value)
+            yield group, OVERTAKEN if record is None else _parse(record) or record
+
+    def _values_in_order(self) -> Iterator[bytes]:
+        records = chain.from_iterable(scan_all(self._store, b"", _RECORDS_AT_ONCE))
+        for start, alike in groupby(records, lambda record: record[0][:_KEY_BYTES]):
+            if len(start) < _KEY_BYTES:
+                yield next(alike)[1]
+            else:  # These lie in the order of their digests.
+                for group in sorted(_unpack(value)[0] for _, value in alike):
+                    yield from filter(None, self._store.get([_stored_key(group)]))
+
+    def _write(self, waiting: dict[bytes, object]) -> None:
+        records = {}
+        for key, value in waiting.items():
+            thread, _, parent = key.decode(errors="replace").replace("\0", "\ufffd").partition("\x1f")
+            packed = _pack(((thread, parent), None if value is OVERTAKEN else value))
+            records[_stored_key((thread, parent))] = None if value is None else packed
+        self._store.write(list(records.items()), Bookmark(self.reader.position, 0))
+
+
+def _stored_key(group: Group) -> bytes:
+    key = "\0".join(group).encode()
+    return key if len(key) <= _KEY_BYTES else key[:_KEY_BYTES] + xxh3_128_digest(key)
+
+
+def _version(value: bytes | None, headers: bytes) -> int:
+    if value is None:
+        version = dict(parse_headers(headers)).get(VERSION_HEADER) or b""
+        return int(version) if version.isdigit() else 0
+    ranking = _parse(value)
+    return ranking.version if ranking else 0
+
+
+def _parse(value: bytes) -> Ranking | None:
+    try:
+        return _decode_ranking(value)
+    except (msgspec.DecodeError, UnicodeError):
+        return None
