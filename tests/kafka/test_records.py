@@ -97,6 +97,18 @@ def test_a_batch_that_unpacks_past_the_limit_is_passed_over_alone(codec):
     assert fetched.take().offset.tolist() == [3] and fetched.exhausted
 
 
+@pytest.mark.parametrize("codec", [0, 4])
+def test_the_records_of_one_step_do_not_keep_a_large_batch_in_memory(codec):
+    sent = [(b"%d" % number, bytes([number]) * 2**19, [("name", b"x")]) for number in range(6)]
+    fetched = Fetched(batch(0, sent, codec), 0, [])
+    admit(fetched)
+    for key, value, headers in sent:
+        records = fetched.take(1)
+        assert list(records.pairs()) == [(key, value)] and parse_headers(records.headers.at(0)) == headers
+        assert records.value.data.base is None and len(records.value.data) < 2**20
+    assert fetched.exhausted
+
+
 def test_a_header_name_that_is_not_utf8_is_no_poison():
     data = bytearray(batch(0, [(None, b"v", [("name", b"x")])]).replace(b"name", b"na\xffe"))
     assert read_all(sealed(data))[0] == [(0, None, b"v", [("na\ufffde", b"x")])]

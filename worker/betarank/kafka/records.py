@@ -14,7 +14,7 @@ from betarank.columns.arrays import Bytes, Ints
 from betarank.columns.jit import kernel, lean_kernel
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
-from betarank.kafka.compression import UNPACKED_BYTES_MAX, decompress
+from betarank.kafka.compression import ORDINARY_BYTES_MAX, UNPACKED_BYTES_MAX, decompress
 from betarank.kafka.errors import Transient
 from betarank.kafka.private import crc32c
 
@@ -122,9 +122,13 @@ class Fetched:
         elif not self.unpacked_bytes:
             parts = [decompress(*source, large=self.large) for source in self._sources]
             self._data = _joined(list(filter(None, parts)))
-        fields, found = _fields(self._data, self._batches, self._cursor, self.position, count, size)
+        data, start = self._data, self._cursor[2]
+        fields, found = _fields(data, self._batches, self._cursor, self.position, count, size)
+        if self.large and self._cursor[2] - start <= ORDINARY_BYTES_MAX:
+            data = data[start : self._cursor[2]].copy()  # Or whoever keeps these records keeps the batch.
+            fields[2::2] -= start
         offset, timestamp, *spans = fields[:, :found]
-        records = Records(offset, timestamp, *(Texts(self._data, *spans[i : i + 2]) for i in (0, 2, 4)))
+        records = Records(offset, timestamp, *(Texts(data, *spans[i : i + 2]) for i in (0, 2, 4)))
         if self._all_taken:
             self.position, self.epoch, self._data = self.end, self.end_epoch, _NO_DATA
             self._sources = []
