@@ -4,6 +4,7 @@ import faulthandler
 import fcntl
 import logging
 import os
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -77,12 +78,20 @@ class Folder:
 
 
 def temporary_store() -> LocalStore:
-    """A store in the system's temporary folder. It has no name there, so it ends with the process."""
+    """A store in the system's temporary folder, or else in memory. It ends with the process."""
     try:
         with tempfile.TemporaryFile() as file:
             return LocalStore(Path(tempfile.gettempdir()), os.dup(file.fileno()))
     except OSError as error:
-        raise Failure(f"cannot make a temporary file: {error}. Set TMPDIR to a folder on a disk") from None
+        if sys.platform != "linux":
+            raise Failure(
+                f"cannot make a temporary file: {error}. Set TMPDIR to a folder on a disk"
+            ) from None
+    log.warning(
+        "no temporary folder can be written, so a partition's whole state stays in memory, on top of "
+        "--memory: set --data or TMPDIR to a folder on a disk"
+    )
+    return LocalStore(Path("memory"), os.memfd_create("betarank"))
 
 
 def _lock(path: Path) -> int | None:

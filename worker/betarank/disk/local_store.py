@@ -50,6 +50,7 @@ class LocalStore:
         """The store owns the file descriptor, and its lock, until `close`."""
         self.path, self._file, self._turn = path, locked_file, threading.RLock()
         self._environment: Any = None
+        self._last_commit = 0
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         if not keys:
@@ -61,23 +62,30 @@ class LocalStore:
         with self._transaction() as transaction:
             cursor = transaction.cursor()
             records = cursor.iternext() if cursor.set_range(start) else ()
-            return list(islice(takewhile(lambda record: record[0] < end, records), count))
+            found = list(islice(takewhile(lambda record: record[0] < end, records), count))
+        if found and found[0][0] < start:  # A walk would go round in circles.
+            raise Damaged.record(start, "out of reach")
+        return found
 
     def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        found, after = {}, b""
+        found, after = set(), b""
         with self._transaction() as transaction:
             cursor = transaction.cursor()
             for key in sorted(keys):
                 if key < after:
                     continue  # It has the same neighbours as the last.
-                has_next = cursor.set_range(key)
-                after, found[cursor.key()] = cursor.key() if has_next else b"\xff", cursor.value()
-                before = cursor.key() if (cursor.prev() if has_next else cursor.last()) else b""
-                found[before] = cursor.value()
+                before, after = b"", b"\xff"
+                if has_next := cursor.set_range(key):
+                    after = cursor.key()
+                    found.add(cursor.item())
+                if cursor.prev() if has_next else cursor.last():
+                    before = cursor.key()
+                    found.add(cursor.item())
                 if not before < key < after:
                     raise Damaged.record(key, "out of reach")
-        found.pop(b"", None)
-        return found
+        if len(records := dict(found)) < len(found):
+            raise Damaged("two records have the same key")
+        return records
 
     @property
     def bookmark(self) -> Bookmark | None:
@@ -99,6 +107,9 @@ class LocalStore:
                 except _MapFull:
                     with self._errors():
                         self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+            if self.nbytes < self._pages_bytes:  # LMDB doesn't write last pages that are free again.
+                with self._errors():
+                    os.ftruncate(self._file, self._pages_bytes)
 
     @property
     def nbytes(self) -> int:
@@ -132,19 +143,35 @@ class LocalStore:
             if not self._environment:
                 self._open()
             with self._environment.begin(self._records, write=write) as transaction:
+                if transaction.id() - write != self._last_commit:  # Older records have right checksums too.
+                    raise Damaged("the file has been overwritten")
                 yield transaction
+            if write:
+                self._last_commit = self._environment.info()["last_txnid"]
 
     def _open(self) -> None:
         """By its descriptor, so that it is the file that we have locked, even if its name has gone."""
         size = self.nbytes
-        self._environment = lmdb.open(
-            f"/dev/fd/{self._file}", max(2 * size, _MAP_BYTES_MIN), subdir=False, lock=False, sync=False,
-            readahead=False, max_dbs=2,
-        )  # fmt: skip
-        if size and size < (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]:
+        try:
+            self._environment = lmdb.open(
+                f"/dev/fd/{self._file}", max(2 * size, _MAP_BYTES_MIN), subdir=False, lock=False, sync=False,
+                readahead=False, max_dbs=2,
+            )  # fmt: skip
+            if self.nbytes < self._pages_bytes:
+                raise Damaged("the file is cut short")  # Reading past its end would kill the process.
+            self._records, self._notes = (self._environment.open_db(name) for name in (b"records", b"notes"))
+            self._last_commit = self._environment.info()["last_txnid"]
+        except (lmdb.Error, Damaged) as error:
             self._close_environment()
-            raise Damaged("the file is cut short")  # Reading past its end would kill the process.
-        self._records, self._notes = (self._environment.open_db(name) for name in (b"records", b"notes"))
+            if (
+                size
+            ):  # A damaged header can cause any error. A fault of the machine strikes an empty file too.
+                raise Damaged(str(error)) from None
+            raise
+
+    @property
+    def _pages_bytes(self) -> int:
+        return int((self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"])
 
     def _close_environment(self) -> None:
         if self._environment:
@@ -157,12 +184,12 @@ class LocalStore:
             yield
         except lmdb.MapFullError:
             raise _MapFull from None
-        except lmdb.Error as error:
-            if type(error) not in _NOT_DAMAGE:
+        except (lmdb.Error, OSError) as error:
+            if isinstance(error, lmdb.Error) and type(error) not in _NOT_DAMAGE:
                 raise Damaged(str(error)) from None
             raise Failure(
                 f"cannot use {self.path}: {error}. No vote is lost, as Kafka has them all. Make room on that "
-                "disk or choose another --data, and start again"
+                "disk, delete that file or choose another --data, and start again"
             ) from None
 
 

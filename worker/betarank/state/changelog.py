@@ -108,7 +108,13 @@ class Changelog:
 
     def list_keys(self, prefix: bytes, start: bytes, count: int) -> list[bytes]:
         """What follows the prefix in the first keys from `prefix + start` on. It misses staged keys."""
-        return [key[len(prefix) :] for key, _ in self.store.scan(prefix + start, end_of(prefix), count)]
+        records = self.store.scan(prefix + start, end_of(prefix), count)
+        keys = [key for key, _ in records]
+        unseal(keys, [value for _, value in records])
+        # A damaged key could make the scan start too late, or end too soon.
+        edges = [prefix + start, *(key + b"\0" for key in keys[-1:] if len(keys) < count)]
+        self._check_absence([key for key in edges if key not in keys[:1]])
+        return [key[len(prefix) :] for key in keys]
 
     def write(self, keys: Sequence[bytes], payloads: Texts, *, only_changed: bool = False) -> Ints:
         """Stage parts of runs, and return their checksums."""
