@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 # Offsets after a head that need hold no record: its transaction's marker, and one of a fence.
 _MARKERS = 2
+_AHEAD = "it is ahead of the changelog"
 
 
 class Stale(Exception):
@@ -34,20 +35,21 @@ class Replica:
     ) -> None:
         self.reader, self.store, self._status, self._nulls_kept = reader, store, status, nulls_kept_seconds
         kept = store.bookmark
-        self.is_fresh = kept is None
-        """Whether the store has been filled from the changelog's start since it was opened."""
-        if self.is_fresh:
+        self._was_empty = self.is_fresh = kept is None
+        """Whether the store is being filled from the changelog's start, with no time to come to harm."""
+        if self._was_empty:
             store.clear()
         self._bookmark = kept or Bookmark(0, time.time())  # Wall time counts suspension.
         self.timestamp = 0
         """That of the last record read."""
-        self._ends_in_head = self.is_fresh
+        self._ends_in_head = False
         reader.seek(self._bookmark.offset)
 
     async def follow(self, until: asyncio.Event) -> None:
         waiting = asyncio.create_task(until.wait())
         try:
             while not until.is_set():
+                self.is_fresh = False
                 await asyncio.wait([self.reader.fetching(), waiting], return_when=asyncio.FIRST_COMPLETED)
                 if not until.is_set():
                     await self.read()
@@ -77,10 +79,10 @@ class Replica:
 
     async def check(self) -> None:
         """After `catch_up`: make sure that the store holds what the changelog's last head stands for."""
-        if not (self._ends_in_head or self.is_fresh):
-            raise Damaged("it is ahead of the changelog")
+        if not (self._ends_in_head or self._was_empty):
+            raise Damaged(_AHEAD)
         head = await asyncio.to_thread(audit, self.store, runs=not self._bookmark.audited)
-        if head and head.migration and not self.is_fresh:
+        if head and head.migration and not self._was_empty:
             raise Damaged("it has records of format 1, which have no checksums")
         self._bookmark.audited = True
 
@@ -95,7 +97,7 @@ class Replica:
         try:
             fetched = await reader.read()
         except OutOfRange:
-            raise self._lost_records() if self.is_fresh else Damaged("it is ahead of the changelog") from None
+            raise self._lost_records() if self._was_empty else Damaged(_AHEAD) from None
         has_missed = bookmark.offset and reader.end > bookmark.offset + 1 + _MARKERS
         if has_missed and time.time() - bookmark.caught_up > self._nulls_kept:
             self.is_fresh = False
