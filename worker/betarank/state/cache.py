@@ -100,8 +100,10 @@ class Cache:
         if sizes[0] > room and self.hot.thread_ids.rows:
             return rows[: missing[0]]
         count = fitting(sizes, min(room, _LOADED_BYTES_MAX))
+        needed = self.nbytes + int(sizes[:count].sum())
         what = f"thread {distinct[0].decode()!r}, which has {stored['comments'][0]:,} comments"
-        self.limit.reserve(self.nbytes + int(sizes[:count].sum()), what)
+        # Another partition may have taken the room meanwhile, which is no reason to refuse small threads.
+        self.limit.reserve(needed, what) if sizes[0] > room else self.limit.room(needed)
         self._load(manifests if count == len(sizes) else manifests.take(np.arange(count)))
         loaded = missing if count == len(distinct) else missing[: names.index(distinct[count])]
         rows[loaded] = self.find(ids.take(loaded))
