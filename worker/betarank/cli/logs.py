@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from betarank.cli.terminal import printable
 from betarank.settings import Settings
 
-_CHATTY = ("faust", "mode", "aiokafka", "betarank.stream.app")  # Faust logs under its subclasses' module.
+# Faust logs under its subclasses' modules.
+_CHATTY = ("faust", "mode", "aiokafka", "betarank.stream.app", "betarank.stream.table")
 
 
 class _TextFormatter(logging.Formatter):

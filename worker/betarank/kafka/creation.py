@@ -69,7 +69,7 @@ async def _create_with_most_replicas(
     replicas = cluster.settings.replicas or REPLICAS_DEFAULT
     while True:
         try:
-            await _create(admin, roles, partitions, replicas)
+            created = await _create(admin, roles, partitions, replicas)
             break
         except _TooFewBrokers:
             if cluster.settings.replicas or replicas == 1:
@@ -81,7 +81,7 @@ async def _create_with_most_replicas(
                 f"good with --replicas {len(cluster.brokers)}"
             )
         replicas -= 1
-    if replicas == 2 and not cluster.settings.replicas:
+    if created and replicas == 2 and not cluster.settings.replicas:
         log.warning(
             "Kafka has only 2 brokers, so the new topics have 2 replicas and min.insync.replicas=1. If it "
             "has a third that is down, raise both when that is back"
@@ -108,10 +108,13 @@ async def _metadata(cluster: Cluster) -> Any:
     return metadata
 
 
-async def _create(admin: AIOKafkaAdminClient, roles: dict[str, str], partitions: int, replicas: int) -> None:
-    """A service's refusal is free text, so the way to find what it accepts is to try."""
+async def _create(admin: AIOKafkaAdminClient, roles: dict[str, str], partitions: int, replicas: int) -> bool:
+    """A service's refusal is free text, so the way to find what it accepts is to try.
+
+    Returns False if someone else had created them all.
+    """
     tries, first_refusals = {name: _tries(role, replicas) for name, role in roles.items()}, dict[str, str]()
-    pending = {name: next(tries[name]) for name in roles}
+    pending, created = {name: next(tries[name]) for name in roles}, False
     while pending:
         topics = [NewTopic(name, partitions, replicas, None, each.config) for name, each in pending.items()]
         with kafka_errors():
@@ -120,6 +123,7 @@ async def _create(admin: AIOKafkaAdminClient, roles: dict[str, str], partitions:
             error, tried = errors.for_code(code), pending.pop(name)
             cause = first_refusals.setdefault(name, message or error.message)
             if not code:
+                created = True
                 log.info("created %s with %d partitions and %d replicas", name, partitions, replicas)
                 if tried.differences:
                     log.warning(
@@ -133,6 +137,7 @@ async def _create(admin: AIOKafkaAdminClient, roles: dict[str, str], partitions:
                 raise Transient(f"cannot create {name} ({message or error.message})")
             elif error is not errors.TopicAlreadyExistsError:
                 raise Failure(f"cannot create {name} ({cause}): {_BY_HAND}")
+    return created
 
 
 def _tries(role: str, replicas: int) -> Iterator[_Try]:
