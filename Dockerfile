@@ -17,6 +17,7 @@ FROM base AS worker
 RUN --mount=target=/checkout pip install --constraint /checkout/requirements.lock /checkout
 USER 10001
 WORKDIR /var/lib/betarank
+# The volume holds the worker's copy of its partitions. If it is lost, the next start reads the whole changelog.
 # numba compiles the kernels at the first start, for that machine's processor, and keeps them on the volume.
 ENV BETARANK_DATA=/var/lib/betarank NUMBA_CACHE_DIR=/var/lib/betarank/kernels BETARANK_HTTP=0.0.0.0:6066
 VOLUME /var/lib/betarank

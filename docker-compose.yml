@@ -63,6 +63,7 @@ services:
   worker-1:
     <<: *worker
     ports: ["127.0.0.1:6066:6066"]
+    # Its copy of the state, so that a restart reads only the changelog's tail.
     volumes: ["worker-1:/var/lib/betarank"]
 
   worker-2:

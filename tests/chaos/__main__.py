@@ -19,6 +19,7 @@ from tests.java_client import JavaClient
 BROKERS, PARTITIONS, SESSION_SECONDS = 3, 4, 3
 # How often each method of `Faults` strikes.
 TIMES = {"kill": 30, "pause": 5, "leave": 3, "cold_start": 1}
+TIMES |= {"delete_store": 3, "restore_stores": 3, "damage_store": 4}
 TIMES |= {"kill_broker": 3, "pause_broker": 1, "return_after_compaction": 2}
 TIMES |= {"fetch_quota": 1, "produce_quota": 1, "request_quota": 1}
 TIMES |= {"restart_database": 3, "kill_pooler": 2, "read_only_database": 2, "flood": 2, "bomb": 2}
@@ -76,6 +77,7 @@ def main(seed, times):
         rng = random.Random(seed)
         faults = Faults(trial, brokers, postgres, pooler, java, rng)
         fired, stalls = strike(faults, times, rng), faults.stalls
+        trial.wait_for_loads()
         truth = trial.check()
         for worker in list(trial.running):
             trial.stop(worker)

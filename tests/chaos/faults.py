@@ -1,6 +1,7 @@
 """What the chaos run does to workers, servers and the votes topic."""
 
 import json
+import shutil
 import signal
 import time
 
@@ -9,6 +10,7 @@ from confluent_kafka import KafkaException
 
 from tests import quotas, segments
 from tests.chaos.trial import assignment
+from tests.disk.stores import REFILLED, damage, store_files
 from tests.integration.site import PATIENCE_S
 from tests.integration.writers import leave_open_transaction
 
@@ -35,8 +37,13 @@ class Faults:
         self.trial, self.site, self.rng = trial, trial.site, rng
         self.brokers, self.postgres, self.pooler, self.java = brokers, postgres, pooler, java
         self.stalls, self._repairs = [], []
+        self._folders = [self.site.folder / f"data{number}" for number in range(WORKERS)]
         self._fill()
+        trial.wait(lambda: all(map(store_files, self._folders)))
         trial.wait_for_rankings()
+        for worker in trial.running:
+            with worker.paused():
+                shutil.copytree(worker.data, worker.data.with_suffix(".earlier"))
         self._first_records = self._changelog()
 
     def measure_stall(self):
@@ -72,8 +79,49 @@ class Faults:
 
         self.trial.wait(compacted)
         left = self._changelog()
-        self._replace_all_workers()
+        self._replace_all_workers(_delete_stores)
         return f"{len(left):,} records left in {sum(dict(sorted(left)).values()):,} offsets"
+
+    # Local stores
+
+    def delete_store(self):
+        """First under its worker, which goes on with the open files."""
+        worker = self._leader()
+        with worker.paused():
+            _delete_stores(worker.data)
+        self.trial.wait_for_rankings()
+        self.trial.kill(worker)
+        self._fill()
+
+    def restore_stores(self):
+        """All workers at once, so that no standby stands in. Today's folders are the next time's copies."""
+
+        def swap(folder):
+            today = folder.rename(folder.with_suffix(".today"))
+            folder.with_suffix(".earlier").rename(folder)
+            today.rename(folder.with_suffix(".earlier"))
+
+        self._replace_all_workers(swap)
+
+    def damage_store(self):
+        """That of an active partition, until its owner notices."""
+
+        def refills():
+            return sum(worker.output().count(REFILLED) for worker in self.trial.running)
+
+        def noticed():
+            worker, partition = self._leader(), self.rng.randrange(self.site.partitions)
+            is_active = f'betarank_partition_active{{partition="{partition}"}} 1' in worker.get("/metrics")[1]
+            with worker.paused():
+                if refills() > before:
+                    return True
+                for path in store_files(worker.data, partition) * is_active:
+                    damage(path)
+            return False
+
+        self.trial.wait_for_rankings()
+        before = refills()
+        self.trial.wait(noticed)
 
     # Kafka
 
@@ -119,7 +167,7 @@ class Faults:
         away.start()
         segments.lead(site.admin, node, changelog, partition)
         assert marker_has_horizon(away) and (orphan, marker) in segments.aborted(away, changelog, partition)
-        self._replace_all_workers()
+        self._replace_all_workers(_delete_stores)
         trial.wait_for_rankings()
         site.alter_topic("changelog", {"min.compaction.lag.ms": 0})
 
@@ -198,12 +246,14 @@ class Faults:
         return leaders[int(self.rng.random() * len(leaders))]
 
     def _fill(self):
-        while len(self.trial.running) < WORKERS:
-            self.trial.start()
+        """Each new worker gets the data folder of one that has ended."""
+        for folder in set(self._folders) - {worker.data for worker in self.trial.running}:
+            self.trial.start(data=folder)
 
-    def _replace_all_workers(self):
+    def _replace_all_workers(self, harm_folder):
         for worker in list(self.trial.running):
             self.trial.kill(worker)
+            harm_folder(worker.data)
         self._fill()
 
     def _heal_kafka(self):
@@ -221,3 +271,8 @@ class Faults:
 
     def _changelog(self):
         return {(record.partition(), record.offset()) for record in self.site.records("changelog")}
+
+
+def _delete_stores(data):
+    for path in store_files(data):
+        path.unlink()

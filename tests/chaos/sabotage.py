@@ -1,11 +1,14 @@
 """The `betarank` command with faults: `python -m tests.chaos.sabotage FAULT... run FLAG...`.
 
-A fault is `without-fence`, `without-mark`, `deposed-leader`, or HARM-MOMENT-STEP, as in `kill-after-commit`.
-The last kind strike once each, in the order given. `fail-after` is a step that worked but lost its reply.
+A fault is one of `CHANGES`, or HARM-MOMENT-STEP, as in `kill-after-commit`. The second kind strike once
+each, in the order given. `fail-after` is a step that worked but lost its reply.
 """
 
+import math
 import signal
 import sys
+import tempfile
+import time
 import uuid
 from collections import Counter
 
@@ -13,6 +16,8 @@ from betarank.cli import main
 from betarank.kafka.errors import Transient
 from betarank.kafka.producer import Producer
 from betarank.store import database
+from betarank.stream import memory
+from betarank.stream.pace import Pace
 from betarank.stream.replica import Replica
 
 # Passes of a step before any fault strikes it, so that there is something to lose. A lease has one fence.
@@ -82,11 +87,31 @@ def depose_leader():
     Replica.catch_up = cut_short
 
 
+def squeeze_cache():
+    """For a tenth of the time the cache has room for nothing, so each thread pushes out the last.
+
+    All the time, that would be too slow for the load. No thread is refused for it.
+    """
+    usual = memory.Memory.cache_bytes.fget
+    memory.Memory.cache_bytes = property(lambda self: 1 if time.monotonic() % 0.3 < 0.03 else usual(self))
+    memory._LARGEST_PART = math.inf
+
+
+CHANGES = {
+    "squeezed-cache": squeeze_cache,
+    "small-cache": lambda: setattr(memory, "_CACHES", memory._CACHES / 500),
+    "without-fence": remove_fence,
+    "without-mark": remove_mark,
+    "deposed-leader": depose_leader,
+    "no-temporary-folder": lambda: setattr(tempfile, "tempdir", "/dev/null"),
+    "small-steps": lambda: setattr(Pace, "share", 1 / 1024),
+}
+
+
 def sabotage(faults):
-    changes = {"without-fence": remove_fence, "without-mark": remove_mark, "deposed-leader": depose_leader}
-    for fault in changes.keys() & faults:
-        changes[fault]()
-    plan = Plan(fault for fault in faults if fault not in changes)
+    for fault in CHANGES.keys() & faults:
+        CHANGES[fault]()
+    plan = Plan(fault for fault in faults if fault not in CHANGES)
     Producer.start = plan.surround_kafka("fence", Producer.start)
     Producer.write = plan.surround_kafka("produce", Producer.write)
     Producer.commit = plan.surround_kafka("commit", Producer.commit)

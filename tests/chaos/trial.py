@@ -3,18 +3,16 @@
 import re
 import signal
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
-from betarank.local.child import LOOPBACK, Child
 from tests.chaos.checker import Truth, fallen_versions
-from tests.chaos.load import Load
+from tests.chaos.load import LASTING_THREADS, Load
 from tests.chaos.readers import SqlReader, TopicReader
-from tests.integration.site import BETARANK, eventually
+from tests.integration.operating import metrics
+from tests.integration.site import BETARANK, Worker, eventually
 
 
 class Trial(ExitStack):
@@ -40,13 +38,11 @@ class Trial(ExitStack):
             self._tasks.append(self._threads.submit(job.run, stop))
             self.callback(stop.set)
 
-    def start(self, *sabotage):
-        """A worker with an empty data folder. See sabotage.py for what can be done to it."""
-        folder = self.site.folder / f"worker{len(self.started)}"
-        program = [sys.executable, "-m", "tests.chaos.sabotage", *sabotage] if sabotage else [BETARANK]
-        flags = [*self._flags, "--data", folder, "--http", f"{LOOPBACK}:0"]
-        flags += ["--session-timeout", str(self.session_timeout)]
-        worker = Child([*program, "run", *flags], folder.with_suffix(".log"), cwd=Path(__file__).parents[2])
+    def start(self, *sabotage, data=None):
+        """A worker, by default with an empty data folder. See sabotage.py for what can be done to it."""
+        name = self.site.folder / f"worker{len(self.started)}"
+        flags = [*self._flags, "--session-timeout", self.session_timeout]
+        worker = Worker(flags, data or name, name.with_suffix(".log"), ["squeezed-cache", *sabotage])
         self.callback(worker.end, signal.SIGKILL)
         self.started.append(worker)
         if not any(fault.startswith("kill") for fault in sabotage):
@@ -78,6 +74,15 @@ class Trial(ExitStack):
         start = time.time()
         self.wait(lambda: min(self.topic.published_at) > start)
         return time.time() - start
+
+    def wait_for_loads(self):
+        """Until threads have left memory and returned, about ten times each."""
+
+        def loads():
+            return sum(metrics(worker)["betarank_loads_total"] for worker in self.running)
+
+        before = loads()
+        self.wait(lambda: loads() > before + 10 * LASTING_THREADS)
 
     def end_load(self):
         """Returns the truth about all that was sent."""

@@ -12,7 +12,8 @@ from contextlib import closing
 from pathlib import Path
 
 from tests import servers
-from tests.integration.site import Site
+from tests.integration.operating import metrics
+from tests.integration.site import Site, eventually
 from tests.reference_threads import Model, random_events
 
 PREFIX, PARTITIONS = "stored", 2
@@ -21,6 +22,10 @@ PREFIX, PARTITIONS = "stored", 2
 def history():
     """Every kind of event. The erasures come last, where their order against other partitions is moot."""
     events = list(random_events(random.Random(1), 1200, threads=12, ending=0, erasing=0))
+    events += [  # Enough for a run of voters in several parts.
+        {"thread": "t2", "comment": f"c{number % 12}", "vote": 1, "voter": f"u{number % 53}"}
+        for number in range(600)
+    ]
     events += [{"type": "thread", "thread": "t0", "status": "closed"}]
     events += [{"type": "thread", "thread": "t1", "status": "deleted"}]
     modes = {"u0": "anonymise", "u1": "retract"}
@@ -37,6 +42,7 @@ def record(folder, brokers, postgres):
         for sent, part in ((events, events), (events + erasures, erasures)):
             site.send(part)
             site.settles_on(Model(sent).groups())
+        eventually(lambda: metrics(worker)["betarank_erasures_unfinished"] == 0)
         worker.stop()
         with closing(sqlite3.connect(Path(scratch, "rankings.sqlite"))) as sqlite:
             write(folder / "sqlite.sql.gz", "\n".join(sqlite.iterdump()))
@@ -47,11 +53,12 @@ def record(folder, brokers, postgres):
         dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", postgres], text=True)
         lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\", "SET "))]
         write(folder / "postgresql.sql.gz", "\n".join(lines))
-        last = {
-            (record.partition(), record.key().decode()): record.value()
-            for record in site.records("changelog")
-        }
-        changelog = [[*key, value and base64.b64encode(value).decode()] for key, value in last.items()]
+        changelog = [
+            [partition, key.decode(), value and base64.b64encode(value).decode()]
+            for (partition, key), value in site.changelog().items()
+        ]
+    kinds = {key.partition("/")[0] for _, key, value in changelog if value}
+    assert kinds >= {"head", "thread", "erasures", "voters", "filter", "tallies"}, kinds
     write(folder / "changelog.json.gz", json.dumps(changelog))
     write(folder / "events.json.gz", json.dumps(events + erasures))
 

@@ -52,6 +52,14 @@ def stop_message(worker):
     return last
 
 
+def refusal(site, *flags):
+    return stop_message(site.worker(*flags, ready=False))
+
+
+def says(message, *parts):
+    assert all(part in message for part in parts), message
+
+
 def metrics(worker):
     """Each metric's sum over its labels."""
     sums = Counter()

@@ -1,6 +1,7 @@
 """A site that uses betarank, for black-box tests: only commands, a Kafka client, SQL and HTTP."""
 
 import json
+import os
 import signal
 import sqlite3
 import sys
@@ -18,6 +19,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from betarank.local.child import LOOPBACK, Child, free_port
 
 BETARANK = Path(sys.executable).with_name("betarank")
+SABOTAGE = Path(__file__).parents[1] / "chaos" / "sabotage.py"
 # Long enough for a worker that has to compile its kernels on a busy machine.
 PATIENCE_S = 120
 
@@ -49,9 +51,13 @@ def assert_same_groups(found, expected):
 class Worker(Child):
     """A `betarank run` process."""
 
-    def __init__(self, flags, log, **options):
-        self.http = f"{LOOPBACK}:{free_port()}"
-        super().__init__([BETARANK, "run", "--http", self.http, *flags], log, **options)
+    def __init__(self, flags, data, log, sabotage=(), **options):
+        """`sabotage` has faults of tests/chaos/sabotage.py."""
+        self.http, self.data = f"{LOOPBACK}:{free_port()}", data
+        program = [sys.executable, "-P", SABOTAGE, *sabotage] if sabotage else [BETARANK]
+        super().__init__(
+            [*program, "run", "--http", self.http, "--data", data, *map(str, flags)], log, **options
+        )
 
     def get(self, path):
         """The status and the text of the answer; status 0 if nothing listens."""
@@ -84,6 +90,7 @@ class Worker(Child):
     def paused(self):
         self.send_signal(signal.SIGSTOP)
         try:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             yield
         finally:
             self.send_signal(signal.SIGCONT)
@@ -100,12 +107,12 @@ class Site(ExitStack):
         self.admin = AdminClient(self.client)
         self.workers = []
 
-    def worker(self, *flags, ready=True, **options):
-        """Start a worker on an empty data folder. `flags` come last, so they replace the site's."""
+    def worker(self, *flags, ready=True, data=None, **options):
+        """Start a worker, by default on an empty data folder. `flags` come last and replace the site's."""
         name = self.folder / f"worker{len(self.workers)}"
         usual = ["--brokers", self.brokers, "--prefix", self.prefix, "--database", self.database]
-        usual += ["--partitions", self.partitions, "--data", name]
-        worker = Worker([*map(str, usual), *map(str, flags)], name.with_suffix(".log"), **options)
+        usual += ["--partitions", self.partitions]
+        worker = Worker([*usual, *flags], data or name, name.with_suffix(".log"), **options)
         self.workers.append(worker)
         self.callback(lambda: print(f"--- {name.name} ---\n{worker.output()}"))
         self.callback(worker.crash)
@@ -175,6 +182,10 @@ class Site(ExitStack):
                     elif record.error().code() == KafkaError._PARTITION_EOF:
                         unread.discard(record.partition())
         return records
+
+    def changelog(self):
+        """{(partition, key): value}: the last record of each key, tombstones included."""
+        return {(record.partition(), record.key()): record.value() for record in self.records("changelog")}
 
     def rankings(self):
         """{(thread, parent): ranking}: what compaction would leave of the rankings topic."""

@@ -47,10 +47,11 @@ def supersede(trial):
 def test_a_crash_before_or_after_each_step_loses_and_repeats_nothing(trial):
     steps = ("fence", "produce", "commit", "sql")
     faults = [f"kill-{moment}-{step}" for step in steps for moment in ("before", "after")]
-    doomed = [trial.start(fault) for fault in faults]
+    doomed = [trial.start(fault, data=trial.site.folder) for fault in faults]  # They inherit stores.
     trial.wait(lambda: all(worker.poll() is not None for worker in doomed))
     assert [strikes(worker) for worker in doomed] == [[fault] for fault in faults]
-    trial.start()
+    trial.start(data=trial.site.folder)
+    trial.wait_for_loads()
     trial.check()
 
 

@@ -7,7 +7,17 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
-from tests.integration.operating import HOME, counted, forge, side_by_side, stop_message, upvotes
+from betarank.state.checksums import seal_json
+from tests.integration.operating import (
+    HOME,
+    counted,
+    forge,
+    refusal,
+    says,
+    side_by_side,
+    stop_message,
+    upvotes,
+)
 from tests.integration.site import Site, eventually
 
 
@@ -19,14 +29,6 @@ def running(site, *flags):
     site.send(upvotes(1), partition=1 - HOME)
     site.settles_on(counted(3))
     return worker
-
-
-def refusal(site, *flags):
-    return stop_message(site.worker(*flags, ready=False))
-
-
-def says(message, *parts):
-    assert all(part in message for part in parts), message
 
 
 def delete_topic(site, role):
@@ -70,10 +72,10 @@ def votes_lost_to_retention(site):
 def a_votes_topic_that_was_cut_back(site):
     """No request cuts a topic's end off, so this moves the stored position past it."""
     assert running(site).stop() == 0
-    stored = {(record.partition(), record.key()): record.value() for record in site.records("changelog")}
-    position = json.loads(stored[HOME, b"position"])
-    position["offsets"]["votes"] = 50
-    forge(site, "changelog", "position", json.dumps(position))
+    head = json.loads(site.changelog()[HOME, b"head"])
+    del head["checksum"]
+    head["position"]["offsets"]["votes"] = 50
+    forge(site, "changelog", "head", seal_json(json.dumps(head).encode()))
     says(refusal(site), "was cut back from offset 50 to 2", "--accept-gap")
     site.worker("--accept-gap")
     site.send(upvotes(1))
@@ -174,9 +176,7 @@ def a_database_of_other_topics(site):
     site.query("update betarank_marks set checkpoint = checkpoint + 1000000")
     for message in (stop_message(worker), refusal(site)):
         says(message, "the database is at checkpoint 1000", "empty database")
-    [last] = [
-        json.loads(r.value()) for r in site.records("changelog") if r.key() == b"head" and not r.partition()
-    ][-1:]
+    last = json.loads(site.changelog()[0, b"head"])
     site.query(f"update betarank_marks set checkpoint = {last['checkpoint'] + 1} where partition = 0")
     for _ in range(2):  # Starting again must not overtake the mark.
         says(refusal(site), "the database is at checkpoint")

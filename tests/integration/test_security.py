@@ -231,7 +231,7 @@ def test_the_database_password_comes_from_a_file_and_a_wrong_one_is_named_but_no
         (file := tmp_path / "url").write_text(f"{right}\n")
         flags = [*kafka_flags, "--partitions=1", "--log-level=debug"]
         site.send(upvotes(1))
-        worker = Worker([*flags, "--database-file", str(file)], tmp_path / "right.log")
+        worker = Worker([*flags, "--database-file", file], tmp_path / "data", tmp_path / "right.log")
         site.callback(worker.crash)
         worker.wait_until_ready()
         site.settles_on(counted(1))

@@ -13,11 +13,12 @@ from aiokafka.protocol.metadata import MetadataRequest
 from faust.assignor.partition_assignor import PartitionAssignor
 
 from betarank.cli.strays import strays_hidden
+from betarank.disk.folder import Folder
+from betarank.disk.local_store import Bookmark
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.topics import Topics
 from betarank.settings import Settings
 from betarank.stream.app import TABLE, App
-from tests.state.driver import Driver
 from tests.stream.variables import faust_variables
 
 
@@ -35,28 +36,27 @@ def test_asking_about_a_topic_does_not_create_it():
     assert MetadataRequest(["topic"]).prepare({3: (0, 12)}).allow_auto_topic_creation is False
 
 
-def app(partitions=None, count=1):
+def app(folder=None, count=1):
     topics = Topics(*(Topic(role, "", [None] * count) for role in Topics._fields))
-    return App(Cluster(Settings()), topics, partitions)
+    return App(Cluster(Settings()), topics, folder)
 
 
-def test_the_faust_table_maps_thread_and_comment_to_the_tally():
-    class Partitions:
-        def threads(self):
-            for thread in "tu":
-                vote = {"thread": thread, "comment": "c", "vote": 1}
-                yield Driver(
-                    [vote, vote, {"type": "comment", "thread": thread, "comment": "r", "parent": "p"}]
-                ).threads
-
+def test_the_faust_table_holds_the_records_of_the_partitions_that_are_open(tmp_path):
     async def read():
-        table = app(Partitions()).tables[TABLE]
-        with pytest.raises(KeyError):
-            table["t", "p"]
-        return table["u", "c"], dict(table)
+        table = app(Folder(tmp_path, "id")).tables[TABLE]
+        with table.data.partition(0) as first, table.data.partition(1) as second:
+            first.write([(b"thread/t", b"one")], Bookmark(7, 0))
+            second.write([(b"thread/u", b"two")], Bookmark(8, 0))
+            assert table[b"thread/u"] == b"two" and len(table) == 2
+            assert dict(table) == {b"thread/t": b"one", b"thread/u": b"two"}
+            assert table.persisted_offset(TopicPartition("changelog", 1)) == 8
+            with pytest.raises(KeyError):
+                table[b"thread/v"]
+            with pytest.raises(NotImplementedError):
+                table.data[b"thread/v"] = b"three"
+        assert b"thread/t" not in table
 
-    everything = {("t", "c"): (2, 0), ("t", "r"): (0, 0), ("u", "c"): (2, 0), ("u", "r"): (0, 0)}
-    assert asyncio.run(read()) == ((2, 0), everything)
+    asyncio.run(read())
 
 
 def test_our_assignor_and_fausts_can_lead_one_group_in_turn():
