@@ -1,9 +1,12 @@
 """`verify` names what differs, and nothing else."""
 
+import base64
+import gzip
 import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from betarank.admin import verify as stream
 from tests.cli.running import betarank
@@ -11,8 +14,9 @@ from tests.integration.operating import HOME, forge, metrics, open_transaction, 
 from tests.integration.site import eventually
 
 
-def verify(site):
-    return betarank("verify", "--brokers", site.brokers, "--prefix", site.prefix, "--database", site.database)
+def verify(site, *flags):
+    usual = "--brokers", site.brokers, "--prefix", site.prefix, "--database", site.database
+    return betarank("verify", *usual, *flags)
 
 
 def differences(site):
@@ -70,6 +74,43 @@ def test_each_difference_is_named(site, monkeypatch):
     assert any(line.startswith("SQL is at checkpoint 1000000") for line in differences(site))
     site.query("update betarank_marks set identity = 'other'")
     assert "SQL was written from other topics of the same name" in differences(site)
+
+
+def test_ids_too_long_for_a_local_store_are_compared_and_a_bad_changelog_is_named(site):
+    site.partitions, parents = 1, [f"{n:0>256}" for n in range(30)]
+    thread, worker = "t" * 256, site.worker()
+    site.send(
+        {"type": "comment", "thread": thread, "comment": f"r{n}", "parent": p} for n, p in enumerate(parents)
+    )
+    site.settles_on({(thread, parent): [(f"r{n}", 0, 0)] for n, parent in enumerate(parents)})
+    assert worker.stop() == 0
+    assert verify(site, "--memory=512MiB").stdout.endswith("agree.\n")
+
+    def after(role, records):
+        producer = site.producer()
+        for key, value in records.items():
+            producer.produce(site.topic(role), value, key, 0)
+        assert not producer.flush(30)
+        result = verify(site)
+        assert result.exit_code == 1 and "Error: " in result.stderr
+        return [line.removeprefix("partition 0: ") for line in result.stdout.splitlines()] or result.stderr
+
+    [line] = after("rankings", {f"{thread}\x1f{parents[7]}": None})
+    assert f"replies to '{parents[7]}': the rankings topic has nothing at position 1" in line
+    junk = [b"\xff" * 2000, b"\0", b"\x1f", *(f"x{n}" for n in range(20))]
+    assert after("rankings", dict.fromkeys(junk, b"\xff"))[20:] == ["and 4 more"]
+
+    key = f"thread/{thread}"
+    assert after("changelog", {key: b"not what was written"}) == [
+        f"in the changelog, the record '{key}' is damaged"
+    ]
+    assert after("changelog", {key: None}) == [f"in the changelog, the record '{key}' is missing"]
+    assert after("changelog", {"head": b"{}"}) == ["in the changelog, the record 'head' is damaged"]
+    stored = json.loads(
+        gzip.decompress((Path(__file__).parents[1] / "formats/1/changelog.json.gz").read_bytes())
+    )
+    old = {key: value and base64.b64decode(value) for partition, key, value in stored if partition == 0}
+    assert "stored format 1: a worker of this release must run first" in after("changelog", old)
 
 
 def flow(site, done):

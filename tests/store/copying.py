@@ -3,38 +3,36 @@
 import asyncio
 import threading
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from betarank.store import database
 from betarank.stream import copier
-from betarank.stream.memory import Memory
-from betarank.stream.status import PartitionStatus, Status
+from betarank.stream.memory import SQL_ROWS_MAX
+from betarank.stream.status import PartitionStatus
 from tests.integration.site import eventually
 from tests.state.driver import Driver
+from tests.store.rows import sql
 
 
 class Copying(ExitStack):
     """Runs the copier on an event loop in another thread, with short waits between retries.
 
     `taken` and `written` hold the comments in each set of rows built and in each write tried, and `faults`
-    the transient faults.
+    the transient faults. `ahead` holds each checkpoint beyond the state's that the copier found in SQL.
     """
 
-    def __init__(self, url):
+    def __init__(self, url, driver=None, rows_max=SQL_ROWS_MAX, after_write=lambda: None):
+        """With a `driver`, it takes over that state. `after_write` runs between two transactions."""
         super().__init__()
-        self.driver, self.status, self.database = Driver(), PartitionStatus(), database.Database(url)
-        self.taken, self.written, self.faults = [], [], []
+        self.driver, self._is_new, self.after_write = driver or Driver(), not driver, after_write
+        self.status, self.database = PartitionStatus(), database.Database(url)
+        self.taken, self.written, self.faults, self.ahead = [], [], [], []
         self.loop, self._committed = asyncio.new_event_loop(), asyncio.Lock()
         self._copier = copier.Copier(
-            self.database,
-            "site",
-            0,
-            self.driver.state,
-            Memory(2**30, Status()),
-            self._committed,
-            self.status,
-            None,
-        )
+            self.database, "site", 0, self.driver.state, SimpleNamespace(sql_rows=rows_max),
+            self._committed, self.status, self.ahead.append,
+        )  # fmt: skip
 
     def __enter__(self):
         self._watch()
@@ -50,9 +48,10 @@ class Copying(ExitStack):
         self.callback(self.running.exception)
         self.callback(self.loop.call_soon_threadsafe, self._copier.stop)
         eventually(lambda: self.written or self.running.done())
-        self.catch_up()
-        self.taken.clear()
-        self.written.clear()
+        if self._is_new:
+            self.catch_up()
+            self.taken.clear()
+            self.written.clear()
         return self
 
     def commit(self, events):
@@ -91,6 +90,7 @@ class Copying(ExitStack):
                 write(*arguments)
             finally:
                 self.written.append(len(arguments[-1].comments.up))
+            self.after_write()
 
         @contextmanager
         def noted_transaction(engine):
@@ -103,3 +103,11 @@ class Copying(ExitStack):
 
         self.driver.state.unsent.take, self.database.write = counted_take, counted_write
         self.enter_context(patch.object(database, "transaction", noted_transaction))
+
+
+def groups(url):
+    """The view, in the form of `Model.groups`."""
+    found = {}
+    for thread, parent, _, *row in sql(url, "select * from betarank_rankings order by position"):
+        found.setdefault((thread, parent), []).append(tuple(row))
+    return found

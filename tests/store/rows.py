@@ -46,20 +46,26 @@ def rows_of(rows, cleared=(), totals=None):
     return Rows(texts(cleared), CommentRows(**columns), groups)
 
 
-def put(database, rows, partition=0, method=None, **options):
+def mark(writes):
+    """The mark after so many calls of `put`."""
+    return Mark("state", writes, writes, writes)
+
+
+def put(database, rows, partition=0, method=None, replaced=None, **options):
     """Write the next checkpoint."""
     since = database.mark(partition)
-    to = Mark("state", since.checkpoint + 1 if since else 1)
-    rows = rows_of(rows, **options)._replace(replaced=None if since else (b"", None))
+    to = mark(since.checkpoint + 1 if since else 1)
+    rows = rows_of(rows, **options)._replace(replaced=replaced if since else (b"", None))
     database.write(partition, since, to, method or Method("pairwise"), rows)
 
 
-def sql(url, statement):
-    """Run a statement as another program would, and return its rows."""
+def sql(url, *statements):
+    """Run statements as another program would, and return the rows of the last."""
     if url.startswith("sqlite"):
         connection = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
     else:
         connection = psycopg.connect(url, autocommit=True)
     with closing(connection):
-        result = connection.execute(statement)
+        for statement in statements:
+            result = connection.execute(statement)
         return result.fetchall() if result.description else None

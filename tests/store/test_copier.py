@@ -6,27 +6,20 @@ import threading
 import pytest
 
 from betarank.errors import Failure
-from betarank.state.unsent import Unsent
 from betarank.store.database import Unavailable
 from betarank.stream import copier
 from tests.integration.operating import upvotes
 from tests.reference_threads import Model, random_events
-from tests.store.copying import Copying
+from tests.store.copying import Copying, groups
 from tests.store.rows import sql
 
 
-def groups(url):
-    found = {}
-    for thread, parent, _, *row in sql(url, "select * from betarank_rankings order by position"):
-        found.setdefault((thread, parent), []).append(tuple(row))
-    return found
-
-
-def test_sql_matches_the_model_through_failed_writes_lost_answers_and_lost_marks(url, monkeypatch):
+@pytest.mark.parametrize("rows_max", [10, 10_000])
+def test_sql_matches_the_model_through_failed_writes_lost_answers_and_lost_marks(url, rows_max, monkeypatch):
     monkeypatch.setattr(copier, "REST_SECONDS", 0)
     monkeypatch.setattr(copier, "RETRY_SECONDS_MIN", 0.01)
     rng, model, plan = random.Random(1), Model(), []
-    with Copying(url) as copying:
+    with Copying(url, rows_max=rows_max) as copying:
         write = copying.database.write
 
         def faulty_write(*arguments):
@@ -73,7 +66,7 @@ def test_a_fault_that_cannot_pass_is_not_retried(url):
 
 
 def test_the_event_loop_goes_on_while_rows_are_built(tmp_path, monkeypatch):
-    take, loop_went_on, waits = Unsent.take, threading.Event(), []
+    loop_went_on, waits = threading.Event(), []
 
     def slow_take(*arguments):
         copying.loop.call_soon_threadsafe(loop_went_on.set)
@@ -81,7 +74,8 @@ def test_the_event_loop_goes_on_while_rows_are_built(tmp_path, monkeypatch):
         return take(*arguments)
 
     with Copying(f"sqlite:///{tmp_path}/a.sqlite") as copying:
-        monkeypatch.setattr(Unsent, "take", slow_take)
+        take = copying.driver.state.unsent.take
+        monkeypatch.setattr(copying.driver.state.unsent, "take", slow_take)
         copying.commit(upvotes(1))
         copying.catch_up()
     assert waits == [True]

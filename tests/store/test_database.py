@@ -13,7 +13,7 @@ from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store import database as writer
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
-from tests.store.rows import Row, put, rows_of, sql
+from tests.store.rows import Row, mark, put, rows_of, sql
 
 PAIRWISE = Method("pairwise")
 IDS = [
@@ -36,6 +36,7 @@ IDS = [
     "😀" * 64,
 ]
 KEYS = [0.0, -0.0, 5e-324, 0.1, math.nextafter(0.1, 1), -0.1, math.nextafter(-0.1, -1), math.inf, -math.inf]
+ONE_OFF = [{"identity": "other"}, {"checkpoint": 1}, {"newest": 3}, {"writes": 1}]
 
 
 def view(url):
@@ -97,13 +98,13 @@ def test_three_longest_ids_that_do_not_compress_fit_the_index(store, url):
     assert view(url) == [(thread, parent, 1, comment, 0, 0)]
 
 
-@pytest.mark.parametrize("since", [None, Mark("state", 1), Mark("state", 3), Mark("other", 2)])
+@pytest.mark.parametrize("since", [None, *map(mark, (1, 3)), *(mark(2)._replace(**each) for each in ONE_OFF)])
 def test_a_write_from_another_mark_changes_nothing(store, url, since):
     put(store, [Row("a")])
     put(store, [Row("a", up=1)])
     with pytest.raises(MarkMoved):
         store.write(0, since, Mark("state", 9), PAIRWISE, rows_of([Row("b")], cleared=["t"]))
-    assert (store.mark(0), view(url)) == (Mark("state", 2), [("t", None, 1, "a", 1, 0)])
+    assert (store.mark(0), view(url)) == (mark(2), [("t", None, 1, "a", 1, 0)])
 
 
 def test_of_writers_that_race_from_one_mark_exactly_one_wins(store, url):
@@ -131,6 +132,15 @@ def test_a_first_write_removes_what_its_partition_left_and_no_more(store, reader
     put(store, [Row("a", thread="new")], partition=1)
     for table in ("comments", "groups"):
         assert sql(url, f"select thread from betarank_{table} order by 1") == [("new",), ("other",)]
+
+
+def test_a_range_is_replaced_from_its_start_to_before_its_end_in_the_order_of_bytes(store, url):
+    put(store, [Row("a", thread=thread) for thread in ["B", "a", "a ", "b", "é", "\uffff", "😀"]])
+    put(store, [Row("a", thread="c")], partition=1)
+    put(store, [Row("new", thread="b")], replaced=(b"a", "\uffff".encode()))
+    put(store, [], replaced=("😀".encode(), None))
+    assert [(row[0], row[3]) for row in view(url)] == [("B", "a"), ("b", "new"), ("c", "a"), ("\uffff", "a")]
+    assert sql(url, "select thread from betarank_groups order by 1") == [("B",), ("b",), ("c",), ("\uffff",)]
 
 
 def test_a_write_that_fails_late_leaves_nothing_and_can_be_retried(store, url):

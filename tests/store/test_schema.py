@@ -1,8 +1,11 @@
 """Opening a database: new, current, emptied, or not ours."""
 
+import gzip
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,11 +16,12 @@ from psycopg.conninfo import conninfo_to_dict
 
 from betarank.errors import BadInput, Failure
 from betarank.local.child import free_port
+from betarank.order.methods import Method
 from betarank.store import tables
-from betarank.store.database import Database, Unavailable
+from betarank.store.database import Database, Mark, Unavailable
 from betarank.store.engines import make_engine, parse_url
 from betarank.store.queries import Reader
-from tests.store.rows import Row, put, sql
+from tests.store.rows import Row, mark, put, rows_of, sql
 
 
 def test_the_migrations_end_in_the_tables_and_format_of_the_code(store, url):
@@ -27,6 +31,52 @@ def test_the_migrations_end_in_the_tables_and_format_of_the_code(store, url):
         assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
     engine.dispose()
     assert ScriptDirectory(Path(tables.__file__).with_name("migrations")).get_heads() == [tables.FORMAT]
+
+
+def restore_revision_0001(url):
+    """The backup of release 0.1.0's database, in place of any tables."""
+    kind = parse_url(url).get_backend_name()
+    dump = gzip.decompress((Path(__file__).parents[1] / f"formats/1/{kind}.sql.gz").read_bytes()).decode()
+    sql(url, f"drop view if exists {tables.VIEW}")
+    sql(url, *(f"drop table if exists {name}" for name in [tables.VERSION_TABLE, *tables.metadata.tables]))
+    if kind == "sqlite":
+        with closing(sqlite3.connect(parse_url(url).database)) as connection:
+            connection.executescript(dump)
+    else:
+        sql(url, dump)
+
+
+def test_revision_0001_migrates_with_its_rows_and_marks(url, reader):
+    def contents():
+        names = "betarank_comments", "betarank_groups", tables.VIEW
+        return [set(sql(url, f"select * from {name}")) for name in names]
+
+    restore_revision_0001(url)
+    before, marks = contents(), sql(url, "select partition, identity, checkpoint from betarank_marks")
+    assert all(before) and len(marks) == 2
+    with reader.snapshot() as snapshot, pytest.raises(Failure, match=r"format 0001.*must run first"):
+        snapshot.check_format()
+    with closing(Database(url)) as store:
+        store.open("stored")
+        assert (contents(), sql(url, "select * from betarank_format")) == (before, [(tables.FORMAT,)])
+        for partition, identity, checkpoint in marks:
+            assert store.mark(partition) == Mark(identity, checkpoint)
+            assert store.mark(partition).latest == checkpoint
+        put(store, [Row("a", thread="new")])
+    assert ("new", None, 1, "a", 0, 0) in contents()[2] - before[2]
+
+
+def test_a_backup_of_revision_0001_that_is_restored_under_a_worker_is_a_passing_fault(url):
+    with closing(Database(url)) as store:
+        store.open("stored")
+        put(store, [Row("a")])
+        restore_revision_0001(url)
+        with pytest.raises(Unavailable, match="format 0001"):
+            store.mark(0)
+        with pytest.raises(Unavailable, match="format 0001"):
+            store.write(0, mark(1), mark(2), Method(), rows_of([Row("b")]))
+        store.open("stored")
+        assert store.mark(0).writes == 0
 
 
 @pytest.mark.parametrize("url", ["postgresql"], indirect=True)

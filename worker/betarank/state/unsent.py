@@ -66,8 +66,10 @@ class Unsent:
         for each in ids:
             threads.setdefault(each, since)
         if self.nbytes > self._cache.limit.share * _MEMORY_PART:
-            since = min([next(iter(threads.values())), *(walk.since for walk in self._walks[1:])])
-            self._threads, self._forgotten, self._walks[1:] = {}, self._head.checkpoint, [_Walk(since)]
+            if not self._walks or self._walks[-1].start:  # A walk that has yet to begin will find them.
+                self._walks.append(_Walk(since))
+            self._walks[-1].since = min(self._walks[-1].since, next(iter(threads.values())))
+            self._threads, self._forgotten = {}, self._head.checkpoint
 
     def resume(self, checkpoint: int) -> None:
         """SQL has every change up to this checkpoint, which may be 0, and may lack any later one."""

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,16 @@ from betarank.columns.texts import Texts
 from betarank.errors import Failure
 from betarank.state.rows import Rows
 from betarank.store import schema, sqlite
-from betarank.store.engines import Unavailable, dialect, make_engine, parse_url, transaction, whole_table_time
-from betarank.store.tables import comments, groups, marks, sort_keys
+from betarank.store.engines import (
+    Unavailable,
+    describe,
+    dialect,
+    make_engine,
+    parse_url,
+    transaction,
+    whole_table_time,
+)
+from betarank.store.tables import FORMAT, comments, groups, marks, sort_keys
 
 if TYPE_CHECKING:
     from betarank.order.methods import Method
@@ -93,12 +102,12 @@ class Database:
         self.has_opened = True
 
     def mark(self, partition: int) -> Mark | None:
-        with transaction(self._in_own_schema) as connection:
+        with self._transaction() as connection:
             return read_mark(connection, partition)
 
     def mark_for_writing(self, partition: int) -> Mark | None:
         """The mark, but `Unavailable` from a database that is read-only or has our tables locked."""
-        with transaction(self._in_own_schema) as connection:
+        with self._transaction() as connection:
             for table in (marks, comments, groups):
                 connection.execute(table.update().values(partition=partition).where(false()))
             return read_mark(connection, partition)
@@ -107,7 +116,7 @@ class Database:
         """Apply the rows and move the mark, or do neither."""
         changed = rows.comments._asdict()
         changed["sort_key"] = sort_keys(changed.pop("key"))
-        with transaction(self._in_own_schema) as connection:
+        with self._transaction() as connection:
             _move_mark(connection, partition, since, to, method)  # First: its lock keeps other writers out.
             for table in (comments, groups):
                 if rows.replaced:
@@ -123,6 +132,18 @@ class Database:
         self._engine.dispose()
         if self._lock:
             self._lock.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        """A restored backup can have an older format, in which our statements fail until the next `open`."""
+        try:
+            with transaction(self._in_own_schema) as connection:
+                yield connection
+        except Failure:
+            with transaction(self._engine) as connection:
+                if (stored := schema.stored_format(connection)) != FORMAT:
+                    raise Unavailable(f"{describe(self._engine.url)} is back at format {stored}") from None
+            raise
 
 
 def read_mark(connection: Connection, partition: int) -> Mark | None:

@@ -61,7 +61,13 @@ class _Write(NamedTuple):
     since: Mark | None
     to: Mark
     rows: Rows
-    taken_at: float
+
+
+class _Goal(NamedTuple):
+    """Once SQL has reached this checkpoint, it lacks nothing from before this time."""
+
+    checkpoint: int
+    time: float
 
 
 class Copier:
@@ -88,6 +94,7 @@ class Copier:
         """Whether the last try left SQL at `_written`, so that the next needn't ask."""
         self._was_cut_short = False
         """Whether the last write left rows for another."""
+        self._goal: _Goal | None = None
         self._retry_seconds_max: float = RETRY_SECONDS_MAX
         self._logged_causes: set[str] = set()
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
@@ -174,15 +181,17 @@ class Copier:
                 self._written = since
             if not unsent:
                 self._changed.clear()
-                self._in_step = True
+                self._in_step, self._goal, self._status.unstored_since = True, None, None
                 return
             self._status.unstored_since = self._status.unstored_since or time.monotonic()
             # Not in an SQL thread: the votes are waiting, and all of those may be stuck.
             rows = await asyncio.to_thread(unsent.take, self._memory.sql_rows)
             to = Mark(head.identity, unsent.complete, head.checkpoint, since.writes + 1 if since else 1)
             self._was_cut_short = bool(unsent)
+            if not (self._goal and unsent):
+                self._goal = _Goal(head.checkpoint, time.monotonic())
             (self._changed.set if unsent else self._changed.clear)()
-        await self._write(_Write(since, to, rows, time.monotonic()))
+        await self._write(_Write(since, to, rows))
         self._in_step = True
 
     async def _find_mark(self) -> Mark | None:
@@ -206,8 +215,9 @@ class Copier:
 
     def _confirm(self, write: _Write) -> None:
         self._written, self._unconfirmed = write.to, None
-        if not self._was_cut_short:
-            self._status.unstored_since = write.taken_at if self._state.unsent else None
+        if self._goal and write.to.checkpoint >= self._goal.checkpoint:
+            self._status.unstored_since = self._goal.time if self._state.unsent else None
+            self._goal = None
 
     def _may_follow(self, found: Mark) -> bool:
         ours, newest = self._state.head, found.latest
