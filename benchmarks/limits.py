@@ -11,24 +11,28 @@ import os
 import random
 import tempfile
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, redirect_stdout
+from functools import partial
 from itertools import chain, count, islice, repeat
 from pathlib import Path
 
 import psutil
-from betarank.state.threads import Threads
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from benchmarks.partition import Partition, all_in_memory
+from betarank.columns.preload import preload
 from betarank.columns.texts import Texts
-from betarank.events.decode import decode
 from betarank.events.partition import partitions_of
-from betarank.order.methods import Method
+from betarank.settings import Settings
+from betarank.stream.allocator import tune_allocator
+from betarank.stream.warm_up import warm_up
 from tests import servers
 from tests.integration.site import Site
 from tests.order.crowds import CRAFTED, KNOT, band
 
-# For each child process. The time allows for compiling the kernels.
+# For each child process.
 MEMORY_BYTES_MAX, SECONDS_MAX = 2**31, 600
 
 CHECKPOINT_EVENTS = 20_000
@@ -81,48 +85,56 @@ def report(case, **figures):
     print(json.dumps({"case": case} | {name: round(value, 3) for name, value in figures.items()}), flush=True)
 
 
-def feed(threads, events, stored=None):
-    """Do a worker's part, from JSON to changelog, rankings and SQL rows. Returns seconds and peak bytes."""
+def held_bytes(process):
+    """As --memory counts them: without mapped files."""
+    memory = process.memory_info()
+    return memory.rss - memory.shared
+
+
+def feed(partition, events):
+    """Do a worker's part, from JSON to the store, rankings and SQL rows. Returns seconds and peak bytes."""
     events, seconds, peak = iter(events), 0, 0
-    while (values := [json.dumps(event) for event in islice(events, CHECKPOINT_EVENTS)]) or threads.untidy:
+    while (
+        values := [json.dumps(e).encode() for e in islice(events, CHECKPOINT_EVENTS)]
+    ) or partition.state.untidy:
         start = time.process_time()
-        if values:
-            batch, rejects = decode(Texts.of(values))
-            assert not rejects + threads.apply(batch)
-        changes = threads.take_changes()
-        if stored is not None:
-            stored.update(changes.changelog)
-        threads.take_rows()
-        seconds, peak = seconds + time.process_time() - start, max(peak, psutil.Process().memory_info().rss)
+        partition.checkpoint(values)
+        deque(partition.unsent_rows(), maxlen=0)
+        seconds, peak = seconds + time.process_time() - start, max(peak, held_bytes(psutil.Process()))
     return seconds, peak
 
 
 def measure_growth(name, size):
-    feed(Threads.new(Method()), GROWING[name](2000))  # Loads the kernels.
-    before = psutil.Process().memory_info().rss
-    seconds, peak = feed(Threads.new(Method()), GROWING[name](size))
-    return seconds, (peak - before) / 1e6
+    feed(Partition(), GROWING[name](2000))
+    before = held_bytes(psutil.Process())
+    seconds, peak = feed(Partition(), GROWING[name](size))
+    return seconds, max(peak - before, 1) / 1e6
 
 
 def measure_ties(name):
-    """Seconds to rank the tallies, to open them again, for the slowest of some changes, and to change all."""
-    events = near_ties(name)
-    feed(Threads.new(Method()), events[-100:])
-    stored, threads = {}, Threads.new(Method())
-    load, peak = feed(threads, events, stored)
+    """Seconds to rank the tallies, to load them again, for the slowest of some changes, and to change all."""
+    events, partition = near_ties(name), Partition()
+    feed(Partition(), events[-100:])
+    load, peak = feed(partition, events)
     start = time.process_time()
-    Threads(stored, Method())
+    all_in_memory(partition.store)
     reopen, tallies = time.process_time() - start, events[-NEAR_TIES:]
     changes = [change for event in tallies[:: NEAR_TIES // 20] for change in (event | {"up": 0}, event)]
-    one = max(feed(threads, [change])[0] for change in changes)
-    every, _ = feed(threads, (event | {"up": event["down"], "down": event["up"]} for event in tallies))
+    one = max(feed(partition, [change])[0] for change in changes)
+    every, _ = feed(partition, (event | {"up": event["down"], "down": event["up"]} for event in tallies))
     return {"load_s": load, "open_s": reopen, "one_change_s": one, "all_change_s": every, "mb": peak / 1e6}
+
+
+def start_as_a_worker():
+    tune_allocator()
+    preload([partial(warm_up, Settings())])
 
 
 def capped(work, *arguments):
     """The result of some work, done in a new process that is ended if it passes a cap."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         child, deadline = psutil.Process(pool.apply(os.getpid)), time.monotonic() + SECONDS_MAX
+        pool.apply(start_as_a_worker)
         result = pool.apply_async(work, arguments)
         while not result.ready():
             check_caps(child, deadline)
@@ -131,7 +143,7 @@ def capped(work, *arguments):
 
 
 def check_caps(process, deadline):
-    if process.memory_info().rss > MEMORY_BYTES_MAX or time.monotonic() > deadline:
+    if held_bytes(process) > MEMORY_BYTES_MAX or time.monotonic() > deadline:
         raise SystemExit(f"A process took over {MEMORY_BYTES_MAX:,} bytes or {SECONDS_MAX} s")
 
 
