@@ -7,9 +7,8 @@ import pytest
 
 from betarank.errors import Failure
 from betarank.order.methods import Method
-from betarank.state import threads as threads_module
-from tests.order.crowds import CRAFTED
-from tests.state.driver import Driver
+from betarank.state import rankings
+from tests.state.driver import Driver, assert_no_stray_records, stored_entries
 
 TOP = ("t", None)
 
@@ -72,7 +71,7 @@ def test_an_erased_voters_replayed_vote_is_dropped_after_a_restart(mode, up):
     driver.restart()
     driver.apply(votes("a:+1@1"))
     assert driver.settle() == {TOP: [("c", up, 0)]}
-    assert driver.threads.state.votes.rows == 1
+    assert len(stored_entries(driver)) == 1
 
 
 def test_erasure_retracts_only_from_threads_that_were_still_open():
@@ -97,31 +96,21 @@ def test_a_loop_of_parents_and_a_deep_chain_are_groups_like_any_other():
     assert groups["t", "a"] == [("b", 0, 0)]
     driver.apply([end("deleted")])
     assert driver.settle() == {}
-    assert driver.threads.state.comment_ids.in_use == 0
+    assert driver.state.head.comments == driver.state.cache.hot.comment_ids.rows == 0
 
 
 @pytest.mark.parametrize("status", ["closed", "deleted"])
-def test_ending_a_thread_frees_memory_and_changelog_in_bounded_checkpoints(status, monkeypatch):
-    monkeypatch.setattr("betarank.state.sweep.STEP_CHANGES", 100)
-    driver = Driver([{"thread": "t", "comment": n % 50, "voter": n, "vote": 1} for n in range(250_000)])
+def test_ending_a_thread_frees_its_records(status):
+    driver = Driver([{"thread": "t", "comment": n % 50, "voter": n, "vote": 1} for n in range(25_000)])
     driver.settle()
-
-    def sizes():
-        state = driver.threads.state
-        return sum(
-            map(len, driver.changelog.values())
-        ), state.votes.table.rows.nbytes + state.votes.slots.nbytes
-
-    before = sizes()
     driver.apply([end(status)])
-    while driver.threads.untidy:
-        assert len(driver.checkpoint().changelog) < 120
-    assert all(now < then / 20 for now, then in zip(sizes(), before, strict=True))
-    assert [up for _, up, _ in driver.settle().get(TOP, [])] == ([5000] * 50 if status == "closed" else [])
+    assert [up for _, up, _ in driver.settle().get(TOP, [])] == ([500] * 50 if status == "closed" else [])
+    assert sum(map(len, driver.changelog.values())) < 2000
+    assert_no_stray_records(driver)
 
 
 def test_another_method_or_prior_is_refused_unless_reranking_which_survives_a_crash(monkeypatch):
-    monkeypatch.setattr(threads_module, "REPUBLISHED_COMMENTS_MAX", 6)
+    monkeypatch.setattr(rankings, "REPUBLISHED_COMMENTS_MAX", 6)
     driver = Driver([counts(*row, thread=n) for n in range(20) for row in (("a", 3, 0), ("b", 99, 1))])
     driver.settle()
     for method in (Method("average"), Method(prior=(2, 2))):
@@ -135,8 +124,8 @@ def test_another_method_or_prior_is_refused_unless_reranking_which_survives_a_cr
 
 def test_a_newer_stored_format_is_refused():
     driver = Driver()
-    driver.changelog[b"head"] = json.dumps({"format": 2}).encode()
-    with pytest.raises(Failure, match=r"stored format 2.*upgrade"):
+    driver.changelog[b"head"] = json.dumps({"format": 3}).encode()
+    with pytest.raises(Failure, match=r"stored format 3.*upgrade"):
         driver.restart()
 
 
@@ -146,14 +135,3 @@ def test_a_comment_that_passes_others_rewrites_only_its_own_row():
     driver.apply([counts("c0", 100_000, 500)])
     driver.checkpoint()
     assert driver.write_sql().comments.comment.strings() == ["c0"]
-
-
-def test_near_ties_that_an_earlier_release_ordered_are_published_again_once():
-    driver = Driver([counts(row, *tally) for row, tally in enumerate(CRAFTED["many downvotes"](3000))])
-    driver.settle()
-    head = json.loads(driver.changelog[b"head"])
-    del head["near_ties_limited"]
-    driver.changelog[b"head"] = json.dumps(head).encode()
-    for rankings, rows in ((1, 3000), (0, 0)):
-        driver.restart()
-        assert (len(driver.checkpoint().rankings), len(driver.write_sql().comments.up)) == (rankings, rows)

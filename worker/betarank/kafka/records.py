@@ -11,8 +11,9 @@ import numpy as np
 from aiokafka.record.util import decode_varint
 
 from betarank.columns.arrays import Bytes, Ints
-from betarank.columns.jit import kernel, lean_kernel
+from betarank.columns.jit import kernel
 from betarank.columns.texts import Texts
+from betarank.columns.varints import get_varint
 from betarank.errors import Failure
 from betarank.kafka.compression import ORDINARY_BYTES_MAX, UNPACKED_BYTES_MAX, decompress
 from betarank.kafka.errors import Transient
@@ -246,16 +247,16 @@ def _fields(
     out, row = np.empty((8, min(count, len(data))), np.int64), 0
     batch, number, at = cursor[0], cursor[1], cursor[2]
     while batch < len(batches) and row < count and size > 0:
-        length, at = _varint(data, at)
+        length, at = get_varint(data, at)
         end = at + length
         if not at < end <= len(data):
             raise ValueError("a record runs past the end of its batch")
-        time, at = _varint(data, at + 1)  # After the attributes.
-        delta, at = _varint(data, at)
+        time, at = get_varint(data, at + 1)  # After the attributes.
+        delta, at = get_varint(data, at)
         out[0, row] = batches[batch, 0] + delta
         out[1, row] = batches[batch, 2] + (0 if batches[batch, 3] else time)
         for field in (2, 4):
-            field_size, at = _varint(data, at)
+            field_size, at = get_varint(data, at)
             out[field, row], out[field + 1, row] = at, field_size
             at += max(field_size, 0)
         if not 0 <= at <= end:
@@ -268,14 +269,3 @@ def _fields(
             batch, number = batch + 1, 0
     cursor[0], cursor[1], cursor[2] = batch, number, at
     return out, row
-
-
-@lean_kernel
-def _varint(data: Bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while 0 <= at < len(data):
-        byte = np.int64(data[at])
-        value, shift, at = value | (byte & 0x7F) << shift, shift + 7, at + 1  # type: ignore[assignment]
-        if byte < 0x80:
-            break
-    return (value >> 1 & 2**63 - 1) ^ -(value & 1), at

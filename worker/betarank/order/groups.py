@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.beta.median import series_odds
-from betarank.columns.arrays import Flags, Floats, Ints
+from betarank.columns.arrays import Flags, Floats, Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.errors import BadInput
@@ -92,9 +92,9 @@ class Groups:
         return rows[: _write_groups(self._forest, groups, counts, rows)], counts
 
     def sizes(self, groups: Ints) -> Ints:
-        size = self._forest.groups["size"]
-        known = (groups >= 0) & (groups < len(size))
-        return np.where(known, size[groups * known], np.int64(0))
+        sizes = np.zeros(len(groups), np.int64)
+        _write_sizes(self._forest.groups, groups, sizes)
+        return sizes
 
     def sort_values(self, rows: Ints) -> tuple[Floats, Ints]:
         """Keys and weights: the published order is by (pinned, key, weight) descending, then by id.
@@ -147,6 +147,13 @@ def _in_key_order(group: Ints, key: Floats, up: Ints) -> Ints:
     # A stable sort by group, several times as fast as numpy's own.
     places: Ints = np.sort(group[by_key] << 32 | np.arange(len(key))) & 2**32 - 1
     return by_key[places]
+
+
+@lean_kernel
+def _write_sizes(records: Records, groups: Ints, sizes: Ints) -> None:
+    for at, group in enumerate(groups):
+        if 0 <= group < len(records):
+            sizes[at] = records[group]["size"]
 
 
 @lean_kernel

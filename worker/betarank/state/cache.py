@@ -5,6 +5,7 @@ drop would cost about as much as loading those again, and would leave the memory
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from betarank.state.manifests import Manifests
 THREAD_BYTES, COMMENT_BYTES = 170, 260
 # Threads looked up at once, and bytes of memory filled at once. Loading them takes half as much again.
 _THREADS_AT_ONCE, _LOADED_BYTES_MAX = 2**14, 2**24
+# The same for a load that takes about a millisecond.
+_QUICK_THREADS_MAX, _QUICK_BYTES_MAX = 32, 2**18
 
 
 class Limit:
@@ -31,6 +34,8 @@ class Limit:
 
     def __init__(self, total: float = math.inf) -> None:
         self.total = total
+        self.fixed = 0
+        """Bytes that the partition can't drop: its erased voters."""
 
     @property
     def share(self) -> float:
@@ -41,19 +46,25 @@ class Limit:
         """Bytes that the partition may add to what it holds. Below 0, it should drop its cache."""
         return self.total - held
 
-    def reserve(self, needed: int, what: str) -> None:
+    def reserve(self, needed: int, largest: "Largest") -> None:
         """The partition has dropped what it could, and is about to hold this much, whatever the room."""
 
-    def dropped(self, held: int) -> None:
-        """The partition has dropped its cache, and still holds this much."""
+    def dropped(self) -> None:
+        """The partition has dropped its cache."""
+
+
+class Largest(NamedTuple):
+    """The largest of the threads that are being loaded."""
+
+    nbytes: int
+    thread: bytes
+    comments: int
 
 
 class Cache:
     def __init__(self, changelog: Changelog, method: Method | None, limit: Limit) -> None:
         """With no method, comments are counted but not ranked."""
         self.changelog, self._method, self.limit = changelog, method, limit
-        self.fixed_bytes = 0
-        """What the partition holds that can't be dropped."""
         self.loads = 0
         """Stored threads that have been brought in."""
         self._empty()
@@ -62,11 +73,11 @@ class Cache:
         """Nothing may be dirty. It writes nothing."""
         assert not self.hot.pending["threads"][0]
         self._empty()
-        self.limit.dropped(self.fixed_bytes)
+        self.limit.dropped()
 
     @property
     def nbytes(self) -> int:
-        return self.fixed_bytes + self.hot.nbytes + (self._order.nbytes if self._order else 0)
+        return self.limit.fixed + self.hot.nbytes + (self._order.nbytes if self._order else 0)
 
     @property
     def is_full(self) -> bool:
@@ -83,30 +94,36 @@ class Cache:
         _find_threads(self.hot.thread_ids, np.zeros(len(rows), np.int64), ids, rows)
         return rows
 
-    def admit(self, ids: Texts, rows: Ints) -> Ints:
+    def admit(self, ids: Texts, rows: Ints, *, if_quick: bool = False) -> Ints:
         """Load the first threads that `find` missed. Returns the rows of all ids before the first left out.
 
-        An empty cache always takes one thread. If another has no room for it, nothing changes.
+        An empty cache always takes one thread, but with `if_quick` only a few small ones are ever loaded.
         """
-        missing = np.flatnonzero(rows == NONE)
+        missing = (rows == NONE).nonzero()[0]
         if not len(missing):
             return rows
         names = ids.take(missing).lines()
         distinct = list(dict.fromkeys(names))
-        manifests = Manifests.find(self.changelog, distinct[:_THREADS_AT_ONCE])
-        stored, name_bytes = manifests.threads, np.array(list(map(len, manifests.ids)))
-        sizes = THREAD_BYTES + name_bytes + COMMENT_BYTES * stored["comments"] + stored["id_bytes"]
-        room = self.limit.room(self.nbytes)
-        if sizes[0] > room and self.hot.thread_ids.rows:
+        if if_quick and len(distinct) > _QUICK_THREADS_MAX:
             return rows[: missing[0]]
-        count = fitting(sizes, min(room, _LOADED_BYTES_MAX))
-        needed = self.nbytes + int(sizes[:count].sum())
-        what = f"thread {distinct[0].decode()!r}, which has {stored['comments'][0]:,} comments"
-        # Another partition may have taken the room meanwhile, which is no reason to refuse small threads.
-        self.limit.reserve(needed, what) if sizes[0] > room else self.limit.room(needed)
-        self._load(manifests if count == len(sizes) else manifests.take(np.arange(count)))
-        loaded = missing if count == len(distinct) else missing[: names.index(distinct[count])]
-        rows[loaded] = self.find(ids.take(loaded))
+        first, held = self.hot.thread_ids.rows, self.nbytes
+        room = self.limit.room(held)
+        sizes, manifests = self._look_up(distinct[:_THREADS_AT_ONCE])
+        at_once = min(room, _QUICK_BYTES_MAX if if_quick else _LOADED_BYTES_MAX)
+        if (if_quick and sizes[0] > at_once) or (sizes[0] > room and first):
+            return rows[: missing[0]]
+        count = fitting(sizes, at_once)
+        at = int(sizes[:count].argmax())
+        largest = Largest(
+            int(sizes[at]), distinct[at], int(manifests.threads["comments"][at]) if manifests else 0
+        )
+        self.limit.reserve(held + int(sizes[:count].sum()), largest)
+        self._add_threads(distinct[:count])
+        if manifests:
+            self._load(manifests if count == len(sizes) else manifests.take(np.arange(count)), first)
+        loaded = names if count == len(distinct) else names[: names.index(distinct[count])]
+        row_of = {name: row for row, name in enumerate(distinct, first)}
+        rows[missing[: len(loaded)]] = [row_of[name] for name in loaded]
         return rows if len(loaded) == len(missing) else rows[: missing[len(loaded)]]
 
     def hold(self, names: list[bytes]) -> Ints:
@@ -131,14 +148,25 @@ class Cache:
         self.hot = HotSet.empty(head.secret, head.top)
         self._order = self._method and Groups(self._method, head.top)
 
-    def _load(self, manifests: Manifests) -> None:
-        names, stored = Texts.of_bytes(manifests.ids), manifests.threads
-        hot = self.hot = self.hot.with_threads(len(stored), len(names.data))
-        rows, first = hot.thread_ids.rows + np.arange(len(stored)), hot.comment_ids.rows
-        _add_threads(hot.thread_ids, names)
-        threads = hot.threads[rows[0] : rows[-1] + 1]
-        as_table(threads)[:, :STORED_FIELDS] = as_table(stored)
-        threads["newest"], threads["stored"] = NONE, manifests.checksums != 0
+    def _look_up(self, names: list[bytes]) -> tuple[Ints, Manifests | None]:
+        """The memory that each of these threads would take, and their manifests unless all are new."""
+        sizes = np.array([THREAD_BYTES + len(name) for name in names])
+        if not (manifests := Manifests.find(self.changelog, names)):
+            return sizes, None
+        return sizes + COMMENT_BYTES * manifests.threads["comments"] + manifests.threads[
+            "id_bytes"
+        ], manifests
+
+    def _add_threads(self, names: list[bytes]) -> None:
+        ids = Texts.split(b"\n".join(names))
+        self.hot = self.hot.with_threads(len(names), len(ids.data))
+        _add_threads(self.hot.thread_ids, self.hot.threads, ids)
+
+    def _load(self, manifests: Manifests, first_thread: int) -> None:
+        hot, stored = self.hot, manifests.threads
+        rows, first = first_thread + np.arange(len(stored)), hot.comment_ids.rows
+        threads = hot.threads[first_thread : first_thread + len(stored)]
+        as_table(threads)[:, :STORED_FIELDS], threads["stored"] = as_table(stored), manifests.checksums != 0
         self.loads += int(np.count_nonzero(manifests.checksums))
         if manifests.totals[0]:
             self.hot = hot.with_comments(manifests.totals[0], int(stored["id_bytes"].sum()))
@@ -155,9 +183,9 @@ def _find_threads(threads: Ids, zeros: Ints, ids: Texts, rows: Ints) -> None:
 
 
 @lean_kernel
-def _add_threads(threads: Ids, ids: Texts) -> None:
+def _add_threads(thread_ids: Ids, threads: Records, ids: Texts) -> None:
     for i in range(len(ids.size)):
-        add_id(threads, np.int64(0), ids, i)  # type: ignore[arg-type]
+        threads[add_id(thread_ids, np.int64(0), ids, i)]["newest"] = NONE  # type: ignore[arg-type]
 
 
 @lean_kernel

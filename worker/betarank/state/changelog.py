@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import compress
-from operator import xor
+from operator import not_, xor
 from typing import Any, Protocol
 
 import numpy as np
@@ -96,12 +96,14 @@ class Changelog:
             raise Damaged.record(keys[values.index(None)], "missing")
         return _unpack(keys, values, among)
 
-    def find(self, keys: Sequence[bytes]) -> tuple[Texts, Ints]:
-        """As `read`, for records that may not exist."""
+    def find(self, keys: Sequence[bytes]) -> tuple[Texts, Ints] | None:
+        """As `read`, for records that may not exist. It gives None if none does."""
         values = self._get(keys)
         exists = [value is not None for value in values]
         if not all(exists):
-            self._check_absence([key for key, found in zip(keys, exists, strict=True) if not found])
+            self._check_absence(list(compress(keys, map(not_, exists))))
+        if not any(exists):
+            return None
         return _unpack(
             list(compress(keys, exists)), list(compress(values, exists)), np.array(exists, np.bool_)
         )
@@ -137,7 +139,7 @@ class Changelog:
     def replace(self, keys: Sequence[bytes], payloads: Texts, old_checksums: Ints | None = None) -> None:
         """Stage records that the head vouches for. `old_checksums` saves reading those that they replace."""
         if old_checksums is None:
-            _, old_checksums = self.find(keys)
+            old_checksums = found[1] if (found := self.find(keys)) else np.zeros(len(keys), np.int64)
         new_keys = list(compress(keys, (old_checksums == 0).tolist()))
         add_to(self.head.contents, new_keys, self.write(keys, payloads) - old_checksums, 1)
 

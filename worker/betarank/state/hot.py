@@ -62,6 +62,9 @@ LOWEST_VERSION = -(2**63)
 UNCONFIRMED = LOWEST_VERSION + 1
 """The `status_version` of a comment that only voters' votes have told of. An erasure may yet undo them."""
 
+# Comments from which copying their arrays takes over ten milliseconds.
+_LARGE_ROWS = 2**17
+
 PENDING = np.dtype([("threads", "i8"), ("comments", "i8"), ("ranked", "i8"), ("top", "i8")])
 
 
@@ -101,6 +104,10 @@ class HotSet(NamedTuple):
             comments=with_room(self.comments, rows),
             dirty_comments=with_room(self.dirty_comments, rows),
         )
+
+    def must_grow_much(self, comments: int) -> bool:
+        """Whether so many more comments would have large arrays copied."""
+        return self.comment_ids.rows > _LARGE_ROWS and not self.comment_ids.has_room(comments)
 
     def take_dirty(self) -> tuple[Ints, Ints]:
         """The rows of the threads and comments that may have changed, in order. They now count as clean."""

@@ -51,9 +51,10 @@ class Manifests(NamedTuple):
         return Manifests.unpack(ids, *changelog.read([MANIFEST + each for each in ids], stored))
 
     @staticmethod
-    def find(changelog: Changelog, ids: list[bytes]) -> "Manifests":
-        """The same, for threads that may be new."""
-        return Manifests.unpack(ids, *changelog.find([MANIFEST + each for each in ids]))
+    def find(changelog: Changelog, ids: list[bytes]) -> "Manifests | None":
+        """The same for threads that may be new, or None if all are."""
+        found = changelog.find([MANIFEST + each for each in ids])
+        return found and Manifests.unpack(ids, *found)
 
     @staticmethod
     def unpack(ids: list[bytes], payloads: Texts, checksums: Ints) -> "Manifests":

@@ -10,8 +10,8 @@ import numpy as np
 from betarank.columns.arrays import Ints
 from betarank.columns.ids import guess_ids
 from betarank.columns.texts import Texts
-from betarank.events.batch import Batch, Kind, Word
-from betarank.events.ranking import RankingRecord
+from betarank.events.batch import TOP_LEVEL, Batch, Kind, Word
+from betarank.events.ranking_json import RankingRecord
 from betarank.events.rejects import Drop, Reason, Reject
 from betarank.order.methods import Method
 from betarank.state import apply, format1, walks
@@ -21,11 +21,10 @@ from betarank.state.chores import Chores
 from betarank.state.erasures import DONE, WAITING, Erasures
 from betarank.state.flush import count_casts, dirty_manifests, flush
 from betarank.state.head import Head, other_method
-from betarank.state.hot import NONE
 from betarank.state.keys import HEAD
 from betarank.state.listing import Listing, list_comments
 from betarank.state.migration import Converter, delete_old_records
-from betarank.state.rankings import RANKED_COMMENT_BYTES, ranking_records
+from betarank.state.rankings import RANKED_COMMENT_BYTES, publish
 from betarank.state.runs import RUN_ENTRIES_MAX, Merging
 from betarank.state.unsent import Unsent
 from betarank.state.votes import ENTRY, THREAD_BITS, Casts
@@ -89,11 +88,17 @@ class PartitionState:
         return PartitionState(MemoryStore(), None)
 
     def find(self, batch: Batch) -> Ints | None:
-        """The rows of the events' threads, if `apply` can take them in without reading the store."""
-        threads = self.cache.find(_thread_ids(batch))
-        ready = len(threads) <= _EVENTS_AT_ONCE and not self._must_flush and NONE not in threads
-        ready = ready and self.cache.hot.comment_ids.has_room(2 * len(threads))  # Growing can take long.
-        return threads if ready and not self.cache.is_full else None
+        """The rows of the events' threads, or None if `apply` may take more than a few milliseconds."""
+        cache, ids, count = self.cache, _thread_ids(batch), len(batch.kind)
+        if (
+            count > _EVENTS_AT_ONCE
+            or self._must_flush
+            or cache.is_full
+            or cache.hot.must_grow_much(2 * count)
+        ):
+            return None
+        threads = cache.admit(ids, cache.find(ids), if_quick=True)
+        return threads if len(threads) == count else None
 
     def apply(self, batch: Batch, times: Ints | None = None, threads: Ints | None = None) -> list[Reject]:
         """Apply events in order. `times` are their event times, and `threads` is what `find` gave."""
@@ -155,7 +160,6 @@ class PartitionState:
 
     def shrink(self) -> None:
         """Drop the cache if its limit says so, or if much of it is deleted. Nothing may be dirty."""
-        self.cache.fixed_bytes = self._erasures.nbytes + self.unsent.nbytes
         if self.cache.is_full or 4 * self._chores.freed_comments > self.cache.hot.comment_ids.rows:
             self.cache.drop()
             self._chores.freed_comments = 0
@@ -190,7 +194,7 @@ class PartitionState:
     def _apply(self, batch: Batch, times: Ints, threads: Ints, first: int) -> list[Reject]:
         """`first` is the index of the first event, for the rejects."""
         count, kinds = len(threads), np.bincount(batch.kind, minlength=len(Kind))
-        id_bytes = sum(int(np.maximum(ids.size, 0).sum()) for ids in (batch.comment, batch.parent))
+        id_bytes = int(batch.comment.size.sum() + batch.parent.size.sum()) - 2 * TOP_LEVEL * count  # Or less.
         hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
         self._casts, rows = self._casts.with_room(count), np.array([threads, threads])
         if kinds[Kind.ERASE]:
@@ -226,7 +230,7 @@ class PartitionState:
             self.unsent.add(flushed.ids)
             groups = np.union1d(flushed.groups, republish) if len(republish) else flushed.groups
         if len(groups) and self.method:
-            records = ranking_records(self.cache, groups)
+            records = publish(self.cache, groups)
             self._rankings += records
             self._ranking_bytes += sum(len(value or key) for key, value, _ in records)
 
@@ -272,7 +276,7 @@ class PartitionState:
         self.erasures_unfinished = len(unfinished)
         self._first_unfinished = int(unfinished.min()) if len(unfinished) else inf
         self._first_waiting = int(waiting.min()) if len(waiting) else inf
-        self.cache.fixed_bytes = self._erasures.nbytes + self.unsent.nbytes
+        self.cache.limit.fixed = self._erasures.nbytes
 
     @property
     def _horizon(self) -> int:

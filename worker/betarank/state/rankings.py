@@ -6,7 +6,7 @@ import numpy as np
 
 from betarank.columns.arrays import Ints, fitting
 from betarank.events.batch import Word
-from betarank.events.ranking import RankedComment, Ranking, RankingRecord, ranking_record
+from betarank.events.ranking_json import RankingRecord, Rankings, ranking_records
 from betarank.state.cache import Cache
 from betarank.state.recent import all_comments
 
@@ -14,8 +14,8 @@ from betarank.state.recent import all_comments
 RANKED_COMMENT_BYTES = 48
 # Comments that one checkpoint publishes again, after a change of method or for a deletion: about 6 MB.
 REPUBLISHED_COMMENTS_MAX = 100_000
-# Comments that become Python objects in one go, at most. The event loop waits for the GIL meanwhile.
-_RANKED_AT_ONCE = 20_000
+# Comments written in one go, so that the copies on the way stay in the CPU's cache.
+_RANKED_AT_ONCE = 10_000
 
 
 class SomeGroups(NamedTuple):
@@ -26,27 +26,20 @@ class SomeGroups(NamedTuple):
     """Where to go on in the next thread."""
 
 
-def rankings(cache: Cache, groups: Ints, top: int) -> list[Ranking]:
+def rankings(cache: Cache, groups: Ints, top: int) -> Rankings:
     """A group with nothing to show has a total of 0."""
-    hot, head, threads = cache.hot, cache.changelog.head, cache.hot.threads_of(groups)
-    rows, counts = cache.order.best(groups, top)
-    up, down = hot.tallies(rows)
-    best = list(map(RankedComment, hot.comment_ids.texts.take(rows).strings(), up.tolist(), down.tolist()))
+    hot, threads = cache.hot, cache.hot.threads_of(groups)
+    rows, listed = cache.order.best(groups, top)
     totals = cache.order.sizes(groups) * (hot.threads["status"][threads] != Word.DELETED)
-    names, ends = (hot.thread_ids.texts.take(threads), hot.parents_of(groups)), np.cumsum(counts).tolist()
-    return [
-        Ranking(thread, parent or None, head.method, head.checkpoint, total, best[start:end])
-        for thread, parent, total, start, end in zip(
-            names[0].strings(), names[1].strings(), totals.tolist(), [0, *ends], ends, strict=False
-        )
-    ]
+    names = hot.thread_ids.texts.take(threads), hot.parents_of(groups)
+    return Rankings(*names, totals, listed, hot.comment_ids.texts.take(rows), *hot.tallies(rows))
 
 
-def ranking_records(cache: Cache, groups: Ints) -> list[RankingRecord]:
-    top, records = cache.changelog.head.top, list[RankingRecord]()
+def publish(cache: Cache, groups: Ints) -> list[RankingRecord]:
+    head, records = cache.changelog.head, list[RankingRecord]()
     while len(groups):
-        count = fitting(np.minimum(cache.order.sizes(groups[:_RANKED_AT_ONCE]), top), _RANKED_AT_ONCE)
-        records += map(ranking_record, rankings(cache, groups[:count], top))
+        count = fitting(np.minimum(cache.order.sizes(groups[:_RANKED_AT_ONCE]), head.top), _RANKED_AT_ONCE)
+        records += ranking_records(rankings(cache, groups[:count], head.top), head.method, head.checkpoint)
         groups = groups[count:]
     return records
 

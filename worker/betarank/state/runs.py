@@ -19,6 +19,8 @@ FILTER_ENTRIES = 2048
 # A run of voters is merged with the newer ones once those are larger by one time for each 1,024 of its
 # entries, and at most this many times. Each run costs a late vote a look-up, and each merge a rewrite.
 _GROWTH_MAX, _GROWTH_ENTRIES = 8, 1024
+# The same for comments. Their outdated copies take at most this many times the room of the others.
+_COMMENTS_GROWTH = 2
 
 
 def new_runs(kind: int, run_id: int, owners: Ints, counts: Ints, parts: Ints) -> Records:
@@ -98,7 +100,7 @@ def _choose_due(runs: Records, new: Ints, chosen: Flags) -> None:
         run = runs[at]
         if run["owner"] != owner:
             owner, newer, chosen_from = run["owner"], new[run["owner"]], at + 1
-        growth, fits = 1, True
+        growth, fits = _COMMENTS_GROWTH, True
         if run["kind"] == OF_VOTERS:
             growth = max(1, min(run["count"] // _GROWTH_ENTRIES, _GROWTH_MAX))
             fits = newer + run["count"] <= RUN_ENTRIES_MAX

@@ -56,14 +56,14 @@ def add_entries(
 ) -> tuple[Records, Texts]:
     """Store new entries of these threads. Returns the manifests' runs of voters, and their own entries."""
     ids, runs, held = manifests.ids, manifests.runs_of(OF_VOTERS), Entries.of(manifests.entries)
-    counts = held.counts(len(ids)) + new.counts(len(ids))
+    counts = manifests.entries.size // ENTRY.itemsize + new.counts(len(ids))
     spills = counts > MANIFEST_ENTRIES_MAX
     if not spills.any():
-        return runs, merge([held, new], horizon).packed(len(ids))
+        return runs, merge([held], new, horizon).packed(len(ids))
     chosen = merging.choose(runs, counts * spills, ENTRY.itemsize)
     merged, owners = runs.compress(chosen), np.flatnonzero(spills)
     old = read_entries(changelog, ids, merged)
-    packed = merge([Entries(old.rows, merged["owner"][old.owner]), held, new], horizon).packed(len(ids))
+    packed = merge([Entries(old.rows, merged["owner"][old.owner]), held], new, horizon).packed(len(ids))
     counts = packed.size[owners] // ENTRY.itemsize
     added = new_runs(OF_VOTERS, run_id, owners, counts, divided_up(counts, PART_ENTRIES))
     delete_runs(changelog, ids, merged)

@@ -63,7 +63,8 @@ class Entries(NamedTuple):
         return Texts.cut(self.rows.view(np.uint8), self.counts(owners) * ENTRY.itemsize)
 
     def counts(self, owners: int) -> Ints:
-        return np.diff(self.owner.searchsorted(np.arange(owners + 1)))
+        bounds = self.owner.searchsorted(np.arange(owners + 1))
+        return bounds[1:] - bounds[:-1]
 
     def where(self, chosen: Flags) -> "Entries":
         return Entries(self.rows.compress(chosen), self.owner.compress(chosen))
@@ -154,16 +155,18 @@ def by_slot(entries: Entries) -> tuple[Records, Ints]:
     return rows, keys
 
 
-def merge(parts: list[Entries], horizon: int) -> Entries:
-    """All entries, given the oldest first, by owner and slot.
+def merge(older: list[Entries], new: Entries, horizon: int) -> Entries:
+    """All entries by owner and slot. `older` has the oldest first, and `new` is in that order already.
 
     A change replaces the one before it unless an erasure could yet come between them. None can up to the
     event time `horizon`.
     """
-    rows = np.concatenate([part.rows.view(np.uint8) for part in parts]).view(ENTRY)
-    rows, keys = by_slot(Entries(rows, np.concatenate([part.owner for part in parts])))
-    count = _fold(rows, keys, horizon)
-    return Entries(rows[:count], keys[:count] >> SLOT_BITS)
+    rows = np.concatenate([part.rows.view(np.uint8) for part in older]).view(ENTRY)
+    rows, keys = by_slot(Entries(rows, np.concatenate([part.owner for part in older])))
+    total = len(rows) + len(new.rows)
+    out, owner = np.empty(total, ENTRY), np.empty(total, np.int64)
+    count = _merge(rows, keys, new.rows, new.owner, horizon, out, owner)
+    return Entries(out[:count], owner[:count])
 
 
 @lean_kernel
@@ -173,18 +176,26 @@ def _write_keys(rows: Records, owner: Ints, keys: Ints) -> None:
 
 
 @lean_kernel
-def _fold(rows: Records, keys: Ints, horizon: int) -> int:
-    count = slot_start = 0
-    for row in range(len(rows)):
-        if keys[row] != keys[slot_start]:
-            slot_start = count
-        entry, time = rows[row], rows[row]["change"] >> 2
-        last = last_of_vote(rows, slot_start, count, entry)
-        if last >= 0 and (
-            time <= max(horizon, rows[last]["change"] >> 2) or count - slot_start >= CHANGES_MAX
-        ):
-            entry["change"] = time << 2 | rows[last]["change"] & 3
-            rows[last] = entry
+def _merge(
+    old: Records, old_keys: Ints, new: Records, new_owner: Ints, horizon: int, out: Records, owner: Ints
+) -> int:
+    count = slot_start = next_old = next_new = 0
+    slot_key = -1
+    for _ in range(len(out)):
+        key = new_owner[next_new] << SLOT_BITS | slot_of(new[next_new]) if next_new < len(new) else 2**62
+        if next_old < len(old) and old_keys[next_old] <= key:
+            key, entry, next_old = old_keys[next_old], old[next_old], next_old + 1
         else:
-            rows[count], keys[count], count = entry, keys[row], count + 1
+            entry, next_new = new[next_new], next_new + 1
+        if key != slot_key:
+            slot_key, slot_start = key, count
+        last, time = last_of_vote(out, slot_start, count, entry), entry["change"] >> 2
+        if last >= 0 and (
+            time <= max(horizon, out[last]["change"] >> 2) or count - slot_start >= CHANGES_MAX
+        ):
+            before = out[last]["change"] & 3
+            out[last] = entry
+            out[last]["change"] = time << 2 | before
+        else:
+            out[count], owner[count], count = entry, key >> SLOT_BITS, count + 1
     return count

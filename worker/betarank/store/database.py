@@ -79,6 +79,11 @@ class Database:
         self._lock: sqlite3.Connection | None = None
         self.has_opened = False
 
+    @property
+    def cache_bytes(self) -> int:
+        """What the database itself may hold in this process."""
+        return sqlite.CACHE_BYTES if self._engine.name == "sqlite" else 0
+
     def claim(self) -> None:
         """On SQLite, become the only worker until `close`."""
         if self._engine.name == "sqlite":

@@ -7,37 +7,47 @@ from contextlib import contextmanager
 
 from betarank.errors import Failure
 from betarank.settings import Size
-from betarank.state.cache import Limit
+from betarank.state.cache import Largest, Limit
+from betarank.stream.allocator import release_free_memory
 from betarank.stream.status import Status
 
-# Bytes that the process takes with no state: the libraries, the kernels, HTTP and floods of junk.
+# Bytes that the process takes with no state. It is about 150 MiB, and the rest is for fetches and HTTP.
 FIXED_BYTES = 230 * 2**20
-# Bytes of buffers for each partition that the worker holds: its fetches, its batches and its store's.
-PARTITION_BYTES = 3 * 2**20
-# The rest goes to the caches, and to checkpoints and SQL's rows on their way. These are their parts.
-_CACHES, _CHECKPOINTS, _SQL = 0.62, 0.25, 0.05
+# Bytes of buffers for each partition that the worker holds: its batches, and its local store's pages.
+PARTITION_BYTES = 3 * 2**19
+# Bytes that must be left after those.
+_FREE_BYTES_MIN = 2**26
+# The parts of what is left that go to the caches, to checkpoints, and to rows on their way to SQL. The rest
+# is for the names of the threads that SQL lacks, and for loading.
+_CACHES, _CHECKPOINTS, _SQL = 0.58, 0.24, 0.06
 # Bytes of memory that a checkpoint takes for each byte that it writes, and SQL for each row.
-_CHECKPOINT_COPIES, _SQL_ROW_BYTES = 5, 250
+_CHECKPOINT_COPIES, _SQL_ROW_BYTES = 4, 250
 # Rows in an SQL transaction, unless one thread has more. More would hold its locks for seconds.
 SQL_ROWS_MAX = 100_000
-# The part of the caches' memory that one thread, with its partition's erased voters, may need.
-_LARGEST_PART = 0.6
+# The part of the caches' memory that one thread and the erased voters may need together.
+LARGEST_PART = 0.65
 # Seconds that a large thread waits for other partitions to make room. They may be waiting for Kafka.
 _WAIT_SECONDS_MAX = 5
+# Bytes of a dropped cache from which it pays to hand free pages back to the system.
+_RELEASED_BYTES_MIN = 2**23
 
 
 class Memory:
-    """When the caches are full together, the one that has lasted longest is dropped."""
+    """When the caches are full together, the one that has lasted longest is dropped. It is thread-safe."""
 
-    def __init__(self, total: int, status: Status) -> None:
-        self._total, self._status = total, status
+    def __init__(self, total: int, status: Status, database_bytes: int = 0) -> None:
+        self._total, self._status, self._database_bytes = total, status, database_bytes
         self._shares: list[Share] = []
         """The oldest cache first."""
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     @property
     def cache_bytes(self) -> float:
         return self._free * _CACHES
+
+    @property
+    def cache_bytes_each(self) -> float:
+        return self.cache_bytes / max(len(self._shares), 1)
 
     @property
     def checkpoint_bytes(self) -> int:
@@ -52,11 +62,10 @@ class Memory:
     @contextmanager
     def share(self, wake: Callable[[], object]) -> Iterator["Share"]:
         """A partition's part. Any thread may call `wake`, to have the partition look at its `room`."""
-        if self._free < FIXED_BYTES / 4:
-            needed = Size(self._total - self._free + FIXED_BYTES // 2)
+        if self._free < _FREE_BYTES_MIN:
             raise Failure(
-                f"this worker holds {len(self._status.partitions)} partitions, too many for --memory "
-                f"{self._total}: give it {needed} or more, or start more workers"
+                f"--memory {self._total} is too little for {len(self._status.partitions)} partitions: add "
+                f"workers, or start with --memory {Size(self._total - self._free + 2 * _FREE_BYTES_MIN)}"
             )
         share = Share(self, wake)
         with self._lock:
@@ -67,53 +76,68 @@ class Memory:
             with self._lock:
                 self._shares.remove(share)
 
+    def balance(self) -> float:
+        """Ask for drops until what stays would fit. Returns the bytes that are free before those."""
+        with self._lock:
+            excess = (
+                sum(each.fixed if each.must_drop else each.held for each in self._shares) - self.cache_bytes
+            )
+            for each in self._shares:
+                if excess > 0 and each.is_filled and not each.must_drop:
+                    excess, each.must_drop = excess - each.held + each.fixed, True
+                    each.wake()
+            return self.cache_bytes - sum(each.held for each in self._shares)
+
+    def put_last(self, share: "Share") -> None:
+        with self._lock:
+            self._shares.sort(key=lambda each: each is share)
+
+    def refuse_too_large(self, largest: Largest) -> None:
+        with self._lock:
+            erased = sum(each.fixed for each in self._shares)
+        if largest.nbytes + erased > self._free * _CACHES * LARGEST_PART:
+            enough = self._total - self._free + 1.25 * (largest.nbytes + erased) / _CACHES / LARGEST_PART
+            thread = f"thread {largest.thread.decode()!r}, which has {largest.comments:,} comments"
+            what = thread if largest.nbytes > erased else "the erased voters"
+            raise Failure(
+                f"--memory {self._total} is too little for {what}. One thread's comments and all erased "
+                f"voters must fit: start with --memory {Size(enough)} or more"
+            )
+
     @property
     def _free(self) -> int:
-        return self._total - FIXED_BYTES - PARTITION_BYTES * len(self._status.partitions)
-
-    def _balance(self) -> int:
-        """Ask for drops until what stays would fit. Returns what all hold now."""
-        excess = sum(each.held for each in self._shares if not each.must_drop) - self.cache_bytes
-        for each in self._shares:
-            if excess > 0 and each.held > each.fixed and not each.must_drop:
-                excess, each.must_drop = excess - each.held + each.fixed, True
-                each.wake()
-        return sum(each.held for each in self._shares)
+        return (
+            self._total - FIXED_BYTES - self._database_bytes - PARTITION_BYTES * len(self._status.partitions)
+        )
 
 
 class Share(Limit):
     def __init__(self, memory: Memory, wake: Callable[[], object]) -> None:
+        super().__init__()
         self._memory, self.wake = memory, wake
-        self.held = self.fixed = 0
-        self.must_drop = False
+        self.held, self.is_filled, self.must_drop = 0, False, False
 
     @property
     def share(self) -> float:
-        return self._memory.cache_bytes / max(len(self._memory._shares), 1)
+        return self._memory.cache_bytes_each
 
     def room(self, held: int) -> float:
         """A little more than is free, as the caches that must go are soon gone."""
-        with self._memory._lock:
-            self.held = held
-            free = self._memory.cache_bytes * 17 / 16 - self._memory._balance()
-            return -1 if self.must_drop else max(free, self.share / 8 - held)
+        self.held = held
+        free = self._memory.balance() + self._memory.cache_bytes / 16
+        return -1 if self.must_drop else max(free, self.share / 8 + self.fixed - held)
 
-    def reserve(self, needed: int, what: str) -> None:
-        memory, deadline = self._memory, time.monotonic() + _WAIT_SECONDS_MAX
-        if needed <= self.held + max(self.room(self.held), 0):
-            self.held = needed
-            return
-        if needed > memory.cache_bytes * _LARGEST_PART:
-            enough = memory._total - memory._free + needed * 1.25 / _LARGEST_PART / _CACHES
-            raise Failure(
-                f"--memory {memory._total} is too little for {what}. All of a thread's comments must fit, "
-                f"with its partition's erased voters: start with --memory {Size(enough)} or more"
-            )
-        self.dropped(self.fixed)  # It is empty, so it goes last.
-        while self.room(needed) < 0 and not self.must_drop and time.monotonic() < deadline:
+    def reserve(self, needed: int, largest: Largest) -> None:
+        self._memory.refuse_too_large(largest)
+        deadline = time.monotonic() + _WAIT_SECONDS_MAX
+        # Only an empty cache gets here without room, and nobody asks that to drop.
+        while self.room(needed) < 0 and not self.is_filled and time.monotonic() < deadline:
             time.sleep(0.01)
+        if not self.is_filled:
+            self._memory.put_last(self)
+        self.is_filled = True
 
-    def dropped(self, held: int) -> None:
-        with self._memory._lock:
-            self.held, self.fixed, self.must_drop = held, held, False
-            self._memory._shares.sort(key=lambda share: share is self)
+    def dropped(self) -> None:
+        freed, self.held, self.is_filled, self.must_drop = self.held - self.fixed, self.fixed, False, False
+        if freed > _RELEASED_BYTES_MIN:
+            release_free_memory()

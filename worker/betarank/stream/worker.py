@@ -74,7 +74,7 @@ async def _run(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
         async with server, asyncio.TaskGroup() as tasks:
-            app, memory = App(cluster, topics, folder), Memory(settings.memory, status)
+            app, memory = App(cluster, topics, folder), Memory(settings.memory, status, database.cache_bytes)
             worker = Worker(cluster, topics, database, app.tallies.data, memory, status, nulls_kept)
             assignment = Assignment(worker, tasks)
             tasks.create_task(_remove_unused_stores(folder))
