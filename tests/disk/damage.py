@@ -74,8 +74,8 @@ def read_all(store, records):
 
     def find(key):
         """Only a thread's manifest is ever asked for without knowing that it exists."""
-        found, _ = (changelog.find if key.startswith(MANIFEST) else changelog.read)([key])
-        return bool(found.size[0] >= 0) and found.data.tobytes()
+        found = (changelog.find if key.startswith(MANIFEST) else changelog.read)([key])
+        return bool(found and found[0].size[0] >= 0) and found[0].data.tobytes()
 
     def walk(start):
         return changelog.list_keys(MANIFEST, start, 50)

@@ -9,10 +9,15 @@ import pytest
 from betarank.disk.folder import Folder, temporary_store
 from betarank.disk.local_store import KEY_BYTES_MAX, Bookmark
 from betarank.state.checksums import Damaged
+from betarank.state.keys import MANIFEST
+from tests.disk.stores import damage
 
 
 def random_key(rng):
-    return (b"%x" % rng.randrange(1500)).ljust(rng.choice([0, 0, 0, KEY_BYTES_MAX]), b"~")
+    number = rng.randrange(1500)
+    return (b"%b%x" % ([b"", MANIFEST, b"voters/"][number % 3], number)).ljust(
+        rng.choice([0, 0, 0, KEY_BYTES_MAX]), b"~"
+    )
 
 
 def random_value(rng):
@@ -93,6 +98,17 @@ def test_an_earlier_copy_that_is_put_back_under_an_open_store_is_not_read(tmp_pa
         store.path.write_bytes(earlier)
         with pytest.raises(Damaged, match="overwritten"):
             store.get([b"key"])
+
+
+def test_a_thread_whose_key_is_damaged_is_not_new_whatever_is_written_beside_it(tmp_path):
+    with closing(Folder(tmp_path, "id").open(0)) as store:
+        store.write([(b"thread/t", b"old")], Bookmark(1, 0))
+        damage(store.path)
+        store.write([(b"thread/s", b"new"), (b"thread/u", b"new")], Bookmark(2, 0))
+        with pytest.raises(Damaged, match="'thread/t' is out of reach"):
+            store.neighbours([b"thread/t"])
+        with pytest.raises(Damaged, match="out of reach"):
+            store.write([(b"thread/t", b"new")], Bookmark(3, 0))
 
 
 def test_a_store_outlives_its_name_and_leaves_no_descriptor(tmp_path):

@@ -2,10 +2,14 @@
 
 Nothing is synced to the disk. A killed process leaves the file whole, and whatever a power cut or a bad disk
 does to it is found by the records' checksums. The changelog then fills it again.
+
+A damaged key can put a manifest out of reach, and its thread would then start again from nothing.
+So the file lists the threads a second time, and a thread is new only if neither list has it.
 """
 
 import os
 import threading
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, takewhile
@@ -19,6 +23,7 @@ import msgspec
 from betarank.errors import Failure
 from betarank.state.changelog import Record
 from betarank.state.checksums import Damaged, is_intact_json, seal_json
+from betarank.state.keys import MANIFEST, end_of
 
 KEY_BYTES_MAX = 511
 """LMDB's limit."""
@@ -28,6 +33,8 @@ _MAP_BYTES_MIN = 2**22
 # Records in one transaction. LMDB holds each page that they change in memory, and keeps that memory.
 _RECORDS_AT_ONCE = 256
 _BOOKMARK = b"bookmark"
+# The part of a manifest's key that the list of threads has: its id, after the slash.
+_LISTED = slice(len(MANIFEST) - 1, None)
 # What LMDB raises when the fault is the machine's and not the file's: a full disk, or an error of the system.
 _NOT_DAMAGE = (lmdb.Error, lmdb.DiskError, lmdb.MemoryError, lmdb.LockError, lmdb.ReadonlyError)
 
@@ -70,8 +77,10 @@ class LocalStore:
     def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found, after = set(), b""
         with self._transaction() as transaction:
-            cursor = transaction.cursor()
+            cursor, is_listed = transaction.cursor(), transaction.cursor(self._threads).set_key
             for key in sorted(keys):
+                if key.startswith(MANIFEST) and is_listed(key[_LISTED]):
+                    raise Damaged.record(key, "out of reach")
                 if key < after:
                     continue  # It has the same neighbours as the last.
                 before, after = b"", b"\xff"
@@ -127,13 +136,14 @@ class LocalStore:
             self._file = -1
 
     def _write(self, records: list[Record], bookmark: Bookmark | None) -> None:
+        first, end = (bisect_left(records, key, key=itemgetter(0)) for key in (MANIFEST, end_of(MANIFEST)))
+        listed = [(key[_LISTED], value and b"") for key, value in records[first:end]]
         with self._transaction(write=True) as transaction:
-            values = [record for record in records if record[1] is not None]
-            if len(values) < len(records):
-                for key, value in records:
-                    if value is None:
-                        transaction.delete(key)
-            transaction.cursor().putmulti(values)
+            _put(transaction, self._records, records[:first])
+            added = _put(transaction, self._records, records[first:end])
+            if added != _put(transaction, self._threads, listed, overwrite=False):
+                raise Damaged("a thread's record is out of reach")
+            _put(transaction, self._records, records[end:])
             if bookmark:
                 transaction.put(_BOOKMARK, seal_json(msgspec.json.encode(bookmark)), db=self._notes)
 
@@ -155,17 +165,17 @@ class LocalStore:
         try:
             self._environment = lmdb.open(
                 f"/dev/fd/{self._file}", max(2 * size, _MAP_BYTES_MIN), subdir=False, lock=False, sync=False,
-                readahead=False, max_dbs=2,
+                readahead=False, max_dbs=3,
             )  # fmt: skip
             if self.nbytes < self._pages_bytes:
                 raise Damaged("the file is cut short")  # Reading past its end would kill the process.
-            self._records, self._notes = (self._environment.open_db(name) for name in (b"records", b"notes"))
+            names = b"records", b"threads", b"notes"
+            self._records, self._threads, self._notes = map(self._environment.open_db, names)
             self._last_commit = self._environment.info()["last_txnid"]
         except (lmdb.Error, Damaged) as error:
             self._close_environment()
-            if (
-                size
-            ):  # A damaged header can cause any error. A fault of the machine strikes an empty file too.
+            # A damaged header can cause any error. A fault of the machine strikes an empty file too.
+            if size:
                 raise Damaged(str(error)) from None
             raise
 
@@ -191,6 +201,20 @@ class LocalStore:
                 f"cannot use {self.path}: {error}. No vote is lost, as Kafka has them all. Make room on that "
                 "disk, delete that file or choose another --data, and start again"
             ) from None
+
+
+def _put(transaction: Any, table: Any, records: list[Record], *, overwrite: bool = True) -> int:
+    """Returns by how many keys the table has grown."""
+    if not records:
+        return 0
+    before = transaction.stat(table)["entries"]
+    values = [record for record in records if record[1] is not None]
+    if len(values) < len(records):
+        for key, value in records:
+            if value is None:
+                transaction.delete(key, db=table)
+    transaction.cursor(table).putmulti(values, overwrite=overwrite)
+    return int(transaction.stat(table)["entries"] - before)
 
 
 class _MapFull(Exception):
