@@ -203,7 +203,7 @@ class LocalStore:
             ) from None
 
 
-def _put(transaction: Any, table: Any, records: list[Record], *, overwrite: bool = True) -> int:
+def _put(transaction: Any, table: Any, records: Sequence[Record], *, overwrite: bool = True) -> int:
     """Returns by how many keys the table has grown."""
     if not records:
         return 0
