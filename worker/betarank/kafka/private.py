@@ -164,7 +164,7 @@ def fill(batch: Any, first: Any, rest: Iterator[Any], timestamp: int) -> Any:
     for count, message in enumerate(chain([first], rest)):
         key, value, headers = message
         is_slow = count and len(headers) > _HEADERS_USUAL and time.monotonic() > deadline
-        if is_slow or append(count, timestamp, key, value, headers or []) is None:
+        if is_slow or append(count, timestamp, key, value, [*headers]) is None:
             batch._relative_offset = count
             return message
     batch._relative_offset = count + 1
