@@ -3,6 +3,7 @@
 import math
 import random
 import re
+import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -12,6 +13,7 @@ import pytest
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store import database as writer
+from betarank.store import queries
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
 from tests.store.rows import Row, mark, put, rows_of, sql
 
@@ -160,6 +162,18 @@ def test_a_snapshot_does_not_see_later_writes(store, reader):
         mark = snapshot.mark(0)
         put(store, [Row("a", up=1), Row("b")])
         assert (mark.checkpoint, streamed(snapshot)) == (1, ([("t", "", "a", 0, 0)], [("t", "", 1)]))
+
+
+def test_a_partition_is_read_some_rows_at_a_time(store, reader, monkeypatch):
+    monkeypatch.setattr(queries, "_STREAMED_ROWS", 100)
+    put(store, [Row("c", thread=f"t{n}") for n in range(10_000)])
+    with reader.snapshot() as snapshot, snapshot.partition(0) as streams:
+        tracemalloc.start()
+        try:
+            assert [sum(1 for _ in stream) for stream in streams] == [10_000, 10_000]
+            assert tracemalloc.get_traced_memory()[1] < 500_000
+        finally:
+            tracemalloc.stop()
 
 
 def test_a_filter_on_the_view_reaches_the_index(store, url):

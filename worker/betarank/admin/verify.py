@@ -5,6 +5,7 @@ Each stored comment says when it last changed, which tells what SQL may still la
 """
 
 import asyncio
+import gc
 import math
 import time
 from collections.abc import Coroutine
@@ -69,6 +70,7 @@ def _verify(runner: asyncio.Runner, cluster: Cluster, sql: SqlReader, limit: Lim
     with sql.snapshot() as snapshot:
         snapshot.check(cluster.settings.prefix)
     preload([partial(warm_up, cluster.settings)])
+    gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     named: list[str] = []
     for partition in range(len(topics[0].leaders)):
         patience = SQL_DELAY_SECONDS / (10 if named else 1)  # If SQL is stuck, it is so everywhere.

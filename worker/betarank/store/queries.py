@@ -1,8 +1,8 @@
 """Reading the stored rankings: for the read API, `show` and `verify`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -111,13 +111,12 @@ class Snapshot:
 
         They are (thread, parent, comment, up, down), best first, and (thread, parent, total).
         """
-        values, options = {"partition": partition}, {"yield_per": _STREAMED_ROWS}
         with (
             whole_table_time(self._connection),
-            self._connection.execute(statements.PARTITION_ROWS, values, execution_options=options) as rows,
-            self._connection.execute(statements.TOTALS, values, execution_options=options) as totals,
+            closing(self._stream(statements.PARTITION_ROWS, partition=partition)) as rows,
+            closing(self._stream(statements.TOTALS, partition=partition)) as totals,
         ):
-            yield chain.from_iterable(rows.partitions()), chain.from_iterable(totals.partitions())
+            yield chain.from_iterable(rows), chain.from_iterable(totals)
 
     def thread_rows(self, thread: str) -> list[Ranked]:
         """A thread's part of the view: the top level, then the replies by parent."""
@@ -181,6 +180,11 @@ class Snapshot:
 
     def _run(self, query: Executable, /, **values: object) -> CursorResult[*tuple[Any, ...]]:
         return self._connection.execute(query, values)
+
+    def _stream(self, query: Executable, /, **values: object) -> Generator[Sequence[Any], None, None]:
+        """A query's rows, some at a time. On PostgreSQL they come through a cursor on the server."""
+        with self._connection.execute(query, values, execution_options={"stream_results": True}) as result:
+            yield from result.partitions(_STREAMED_ROWS)
 
     def _packed(self, query: Executable, /, **values: object) -> tuple[str, Ints]:
         """A packed statement's ids, one a line, and its numbers, row after row."""
