@@ -198,8 +198,8 @@ class LocalStore:
             if isinstance(error, lmdb.Error) and type(error) not in _NOT_DAMAGE:
                 raise Damaged(str(error)) from None
             raise Failure(
-                f"cannot use {self.path}: {error}. No vote is lost, as Kafka has them all. Make room on that "
-                "disk, delete that file or choose another --data, and start again"
+                f"cannot use {self.path}, so its disk may be full ({error}). No vote is lost, as Kafka has "
+                "them all. Make room, delete that file or choose another --data, and start again"
             ) from None
 
 
