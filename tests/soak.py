@@ -48,7 +48,8 @@ def vote(site, worker, seconds, seed):
             for path in (page, "/metrics", "/livez", "/readyz"):
                 if (answer := worker.get(path))[0] != 200:
                     raise click.ClickException(f"{path} answered {answer}")
-            sizes = process.memory_info().rss / 2**20, process.num_fds(), process.num_threads()
+            memory = process.memory_info()
+            sizes = (memory.rss - memory.shared) / 2**20, process.num_fds(), process.num_threads()
             samples.append(dict(zip(GROWTH_MAX, sizes, strict=True)))
         if time.monotonic() - start > seconds:
             break
