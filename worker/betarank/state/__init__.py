@@ -1,4 +1,4 @@
 """A partition's state: events applied to it, how it is stored, and what changed. No I/O and no clock.
 
-Start with partition.py. docs/architecture.md has the picture and the stored format.
+Start with partition.py. docs/storage.md has the design and the stored format.
 """

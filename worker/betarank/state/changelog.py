@@ -1,6 +1,6 @@
 """A partition's records as of now: those in its store, and over them those that await the next commit."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import compress
@@ -41,13 +41,12 @@ class MemoryStore:
 
     def write(self, records: Sequence[Record]) -> None:
         for key, value in records:
-            if self._sorted is not None and key not in self.records:
-                insort(self._sorted, key)
-            if value is not None:
-                self.records[key] = value
-            else:
-                self.records.pop(key, None)
+            if (value is None) == (key in self.records):
                 self._sorted = None
+            if value is None:
+                self.records.pop(key, None)
+            else:
+                self.records[key] = value
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         return list(map(self.records.get, keys))
