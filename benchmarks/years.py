@@ -24,8 +24,8 @@ from benchmarks.race.lane import Lane
 from benchmarks.race.track import Track
 from betarank.settings import SETTINGS
 
-# Shares of an era's votes that go to earlier eras: half as many as its own late votes and late re-votes.
-OLD_SHARE, OLD_REVOTE_SHARE = loads.LATE_SHARE / 2, loads.REVOTE_SHARE / 4
+# The share of re-votes among the votes that go to earlier eras, as among the late votes of `aged`.
+OLD_REVOTE_SHARE = 0.1
 # A thread's id is its era's number from 1 on, and then this many hexadecimal digits.
 THREAD_DIGITS = 5
 VOTE = np.dtype([("thread", "i4"), ("comment", "i4"), ("vote", "i1"), ("voter", "i4")])
@@ -36,7 +36,8 @@ SEGMENT_BYTES = 2**26
 class History:
     """Makes the eras, and keeps every vote under the era of its thread, in the order of sending."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, old_share):
+        self._old_share = old_share
         self._rng, self._votes, self._comments = np.random.default_rng(seed), 0, 0
         self.eras = []
 
@@ -45,12 +46,12 @@ class History:
         votes = np.empty(count, VOTE)
         votes["thread"] = load.thread + ((len(self.eras) + 1) << 4 * THREAD_DIGITS)
         votes["comment"], votes["vote"], votes["voter"] = load.comment + self._comments, load.vote, load.voter
-        moved = np.flatnonzero(rng.random(count) < (OLD_SHARE + OLD_REVOTE_SHARE if self.eras else 0))
+        moved = np.flatnonzero(rng.random(count) < (self._old_share if self.eras else 0))
         targets = rng.integers(max(1, len(self.eras)), size=len(moved))
         for number, era in enumerate(self.eras):
             rows = moved[targets == number]
             old = era[0][rng.integers(len(era[0]), size=len(rows))]  # So in proportion to a comment's votes.
-            again = rng.random(len(rows)) < OLD_REVOTE_SHARE / (OLD_SHARE + OLD_REVOTE_SHARE)
+            again = rng.random(len(rows)) < OLD_REVOTE_SHARE
             old["vote"][again] = rng.integers(-1, 2, again.sum())
             old["voter"][~again] = votes["voter"][rows[~again]]
             votes[rows] = old
@@ -108,7 +109,7 @@ def check(lane, history):
 
 
 def run(lane, options):
-    history, peak_bytes = History(options.seed), 0
+    history, peak_bytes = History(options.seed, options.old_share), 0
     used = shutil.disk_usage(lane.folder).used
     lane.site.alter_topic("votes", {"segment.bytes": SEGMENT_BYTES})
     lane.launch()
@@ -127,6 +128,7 @@ def main():
     parser = setup.parser("python -m benchmarks.years", __doc__)
     parser.add_argument("--votes", type=int, default=200_000_000)
     parser.add_argument("--era", type=int, default=10_000_000, help="votes in an era")
+    parser.add_argument("--old-share", type=float, default=0.025, help="of an era's votes, for earlier eras")
     parser.add_argument("--partitions", type=int, default=4)
     parser.add_argument("--seed", type=int, default=1)
     options, memory = parser.parse_args(), SETTINGS["memory"]

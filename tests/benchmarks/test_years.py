@@ -5,7 +5,7 @@ from benchmarks.years import History
 
 
 def test_eras_reach_back_and_end_in_the_tallies_that_the_run_checks_for():
-    history, votes, versions = History(seed=1), defaultdict(dict), []
+    history, votes, versions = History(seed=1, old_share=0.025), defaultdict(dict), []
     late, revotes = Counter(), Counter()
     for era in "123":
         for _, value in history.next_era(10_000).records():
