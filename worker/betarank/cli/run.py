@@ -18,7 +18,7 @@ def run(settings: Settings) -> None:
     """Run the worker until SIGTERM or Ctrl-C. It creates the topics and tables that are missing."""
     for number in (signal.SIGTERM, signal.SIGINT):  # Until it joins its group, there is nothing to finish.
         signal.signal(number, lambda *_: os._exit(0))
-    tune_allocator()
+    tune_allocator(settings.memory)
     gc.disable()  # Importing makes no garbage. The worker turns it on again.
     with strays_hidden():
         from betarank.store.database import Database

@@ -22,8 +22,8 @@ from betarank.state.hot import HotSet, comment_row, reply_group, touch_comment, 
 from betarank.state.keys import end_of
 from betarank.state.votes import Casts, cast_vote, vote_of
 
-# Votes that one step converts, and threads or comments: about 8 MB and 2 MB of records.
-STEP_VOTES, STEP_ROWS = 2**18, 2**15
+# Votes that one step converts, and threads or comments: about 2 MB and 1 MB of records.
+STEP_VOTES, STEP_ROWS = 2**16, 2**14
 
 
 class Converter:

@@ -267,6 +267,8 @@ class PartitionState:
         self._flush()
         if self.cache.order.crowded:  # Release 0.1.0 had no limit on near ties, so its order may differ.
             head.republish_from = ""
+        if self.cache.hot.thread_ids.rows > 1:  # The next step has other threads, but for the last.
+            self.cache.drop()
 
     def _note_erasures(self) -> None:
         rows = self._erasures.in_use

@@ -39,7 +39,7 @@ class Memory:
         self._total, self._status, self._database_bytes = total, status, database_bytes
         self._shares: list[Share] = []
         """The oldest cache first."""
-        self._lock = threading.Lock()
+        self._lock, self._unused = threading.Lock(), 0.0
 
     @property
     def cache_bytes(self) -> float:
@@ -51,9 +51,12 @@ class Memory:
 
     @property
     def checkpoint_bytes(self) -> int:
-        """What one partition's checkpoint may write. The partitions with a backlog share the memory."""
+        """What one partition's checkpoint may write.
+
+        The partitions with a backlog share the checkpoints' memory, and half of what the caches leave unused.
+        """
         busy = sum(each.role != "standby" and each.lag > 0 for each in self._status.partitions.values())
-        return int(self._free * _CHECKPOINTS / _CHECKPOINT_COPIES / max(busy, 1))
+        return int((self._free * _CHECKPOINTS + max(self._unused, 0) / 2) / _CHECKPOINT_COPIES / max(busy, 1))
 
     @property
     def sql_rows(self) -> int:
@@ -79,14 +82,10 @@ class Memory:
     def balance(self) -> float:
         """Ask for drops until what stays would fit. Returns the bytes that are free before those."""
         with self._lock:
-            excess = (
-                sum(each.fixed if each.must_drop else each.held for each in self._shares) - self.cache_bytes
-            )
-            for each in self._shares:
-                if excess > 0 and each.is_filled and not each.must_drop:
-                    excess, each.must_drop = excess - each.held + each.fixed, True
-                    each.wake()
-            return self.cache_bytes - sum(each.held for each in self._shares)
+            self._unused = self.cache_bytes - sum([each.held for each in self._shares])
+            if self._unused < 0:
+                self._ask_for_drops()
+            return self._unused
 
     def put_last(self, share: "Share") -> None:
         with self._lock:
@@ -103,6 +102,13 @@ class Memory:
                 f"--memory {self._total} is too little for {what}. One thread's comments and all erased "
                 f"voters must fit: start with --memory {Size(enough)} or more"
             )
+
+    def _ask_for_drops(self) -> None:
+        excess = -self._unused - sum(each.held - each.fixed for each in self._shares if each.must_drop)
+        for each in self._shares:
+            if excess > 0 and each.is_filled and not each.must_drop:
+                excess, each.must_drop = excess - each.held + each.fixed, True
+                each.wake()
 
     @property
     def _free(self) -> int:
