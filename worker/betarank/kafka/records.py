@@ -22,7 +22,7 @@ from betarank.kafka.private import crc32c
 Header = tuple[str, bytes | None]
 
 # Records, and bytes of them, handed out at once: a few milliseconds' work, within the CPU's cache.
-STEP_RECORDS, STEP_BYTES = 3000, 2**20
+STEP_RECORDS, STEP_BYTES = 5000, 2**20
 # Batches, and bytes of them, after which unpacking pauses until their records have been taken.
 _AHEAD_BATCHES, _AHEAD_BYTES = 3000, 2**20
 

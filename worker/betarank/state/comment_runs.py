@@ -8,7 +8,7 @@ import numpy as np
 
 from betarank.columns.arrays import Bytes, Ints, Records, sums
 from betarank.columns.ids import place_id, reserve_rows
-from betarank.columns.jit import lean_kernel
+from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.texts import Texts, copy_text
 from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, put_fields
 from betarank.state.changelog import Changelog
@@ -24,6 +24,7 @@ MANIFEST_COMMENTS_MAX = 16
 PART_BYTES = 2**16
 # Bytes of a packed comment with a short id, as a rule.
 PACKED_BYTES = 32
+_AHEAD = 8  # Comments between asking for a piece of memory and needing it.
 
 # The stored fields, in order. A parent is its number plus one, and a version has its highest bit flipped.
 (
@@ -83,7 +84,11 @@ def _pack(
     at = first = 0
     for thread, count in enumerate(counts):
         start = at
-        for row in rows[first : first + count]:
+        for next_row in range(first, first + count):
+            row, ahead = rows[next_row], rows[min(next_row + _AHEAD, len(rows) - 1)]
+            prefetch(ids.start, ahead)
+            prefetch(ids.size, ahead)
+            prefetch(comments, ahead)
             comment, group = comments[row], comments[row]["group"]
             fields[_NUMBER], fields[_ID_BYTES] = comment["number"], ids.size[row]
             fields[_STATUS], fields[_PINNED] = comment["status"], comment["pinned"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Flags, Ints, Records, with_room
-from betarank.columns.jit import lean_kernel
+from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.siphash import siphash
 from betarank.columns.texts import Texts
 from betarank.state.hot import HotSet, count_vote, touch_comment
@@ -37,6 +37,8 @@ SLOT_BITS = 24
 
 # Entries that can be sorted at once, and threads among them. With a slot, their numbers fill 63 bits.
 _ENTRY_BITS, THREAD_BITS = 23, 16
+_ENTRY_MASK = 2**_ENTRY_BITS - 1
+_AHEAD = 24  # Rows between asking for a piece of memory and needing it.
 # Unsettled changes that one run keeps of one vote. More count as one, or a part could outgrow a record.
 CHANGES_MAX = 1024
 _SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
@@ -150,8 +152,8 @@ def by_slot(entries: Entries) -> tuple[Records, Ints]:
     keys = np.empty(len(entries.rows), np.int64)
     _write_keys(entries.rows, entries.owner, keys)
     keys.sort()
-    rows = entries.rows.take(keys & 2**_ENTRY_BITS - 1)
-    keys >>= _ENTRY_BITS
+    rows = np.empty_like(entries.rows)
+    _gather(entries.rows, keys, rows)
     return rows, keys
 
 
@@ -173,6 +175,14 @@ def merge(older: list[Entries], new: Entries, horizon: int) -> Entries:
 def _write_keys(rows: Records, owner: Ints, keys: Ints) -> None:
     for row in range(len(rows)):
         keys[row] = (owner[row] << SLOT_BITS | slot_of(rows[row])) << _ENTRY_BITS | row
+
+
+@lean_kernel
+def _gather(rows: Records, keys: Ints, out: Records) -> None:
+    """Copy the rows that the keys end in, and take that end off the keys."""
+    for at in range(len(keys)):
+        prefetch(rows, keys[min(at + _AHEAD, len(keys) - 1)] & _ENTRY_MASK)
+        out[at], keys[at] = rows[keys[at] & _ENTRY_MASK], keys[at] >> _ENTRY_BITS
 
 
 @lean_kernel

@@ -1,6 +1,5 @@
 """Where each record goes: into this partition's threads, to another partition or to the rejected topic."""
 
-import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -22,6 +21,7 @@ from betarank.state.partition import PartitionState
 from betarank.stream import parcels
 from betarank.stream.position import Position
 from betarank.stream.rejected import Rejected, rejected_batch
+from betarank.stream.solo import Solo
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Intake:
     partition: int
     state: PartitionState
     position: Position
+    solo: Solo
     writes: dict[tuple[str, int], list[Message]] = field(default_factory=lambda: defaultdict(list))
     rejected: list[Iterable[Message]] = field(default_factory=list)
     write_bytes: int = 0
@@ -77,7 +78,7 @@ class Intake:
         if (threads := self.state.find(batch)) is not None:
             too_late = self.state.apply(batch, times, threads)
         else:  # It may wait for the disk.
-            too_late = await asyncio.to_thread(self.state.apply, batch, times)
+            too_late = await self.solo.run(self.state.apply, batch, times)
         self.votes += int(np.count_nonzero(batch.kind == Kind.VOTE)) - len(too_late)
         if rejects or too_late:
             self._reject(Rejected(origin, records, sorted(rejects + too_late)))

@@ -8,7 +8,7 @@ import logging
 import math
 import time
 from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
@@ -34,6 +34,7 @@ from betarank.stream.pace import Pace
 from betarank.stream.position import Position
 from betarank.stream.recovery import recover
 from betarank.stream.replica import Replica, Stale
+from betarank.stream.solo import Solo
 from betarank.stream.status import PartitionStatus, Status
 from betarank.stream.table import TableStore
 
@@ -58,6 +59,7 @@ class Worker:
     memory: Memory
     status: Status
     nulls_kept_seconds: float
+    solo: Solo = field(default_factory=Solo)
 
     @cached_property
     def lookout(self) -> Lookout:
@@ -123,13 +125,16 @@ class Lease:
         )  # fmt: skip
         await copier.check_mark()
         await self._refuse_sql_ahead(state)
-        await self._checkpoint(Intake(self._topics, self._partition, state, position))
+        await self._checkpoint(self._intake(state, position))
         if state.head.migration:
             log.info("partition %d is being converted from stored format 1. Its votes wait", self._partition)
         while state.head.migration:
             await asyncio.sleep(self._producer.throttled_until - time.monotonic())
-            await self._checkpoint(Intake(self._topics, self._partition, state, position))
+            await self._checkpoint(self._intake(state, position))
         return state, position, copier
+
+    def _intake(self, state: PartitionState, position: Position) -> Intake:
+        return Intake(self._topics, self._partition, state, position, self._worker.solo)
 
     async def _lead(
         self, state: PartitionState, position: Position, copier: Copier, settler: Settler
@@ -138,7 +143,7 @@ class Lease:
             await self._wait_for_work(state)
             await self._committed.acquire()  # An error leaves it held: SQL must never see that state.
             await self._refuse_sql_ahead(state)
-            start, intake = time.monotonic(), Intake(self._topics, self._partition, state, position)
+            start, intake = time.monotonic(), self._intake(state, position)
             await self._take_in(intake, start)  # 3. In memory only.
             settler.step(self._forwarded.reader)
             moved = any(each.reader.position != position.offsets[each.role] for each in self._inputs)
@@ -182,6 +187,7 @@ class Lease:
 
     async def _take_step(self, source: Input, intake: Intake) -> None:
         """A few milliseconds' work, in this partition's turn."""
+        await self._worker.solo.wait()
         count, size = self._pace.step
         if source is self._forwarded:
             await intake.take_forwarded(await source.read(count // _PARCEL_RECORDS, size // 4))
@@ -201,7 +207,7 @@ class Lease:
             each.save(position)
         state, pace, estimate = intake.state, self._pace, intake.pending_bytes
         state.head.position = msgspec.Raw(msgspec.json.encode(position))
-        changes = await asyncio.to_thread(
+        changes = await self._worker.solo.run(
             state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
         )
         intake.writes[topics.changelog.name, partition] += [
@@ -220,7 +226,7 @@ class Lease:
             wanted_more=estimate > pace.budget // 4 or changes.wants_more or state.untidy,
         )
         # Lost in a crash, or with the disk: the next owner reads these records from the changelog.
-        await asyncio.to_thread(self._replica.write_committed, changes.changelog, landed)
+        await self._worker.solo.run(self._replica.write_committed, changes.changelog, landed)
         self._count(intake, changes, time.monotonic() - start)
 
     async def _commit(

@@ -21,7 +21,7 @@ _FREE_BYTES_MIN = 2**26
 # is for the names of the threads that SQL lacks, and for loading.
 _CACHES, _CHECKPOINTS, _SQL = 0.58, 0.24, 0.06
 # Bytes of memory that a checkpoint takes for each byte that it writes, and SQL for each row.
-_CHECKPOINT_COPIES, _SQL_ROW_BYTES = 4, 250
+_CHECKPOINT_COPIES, _SQL_ROW_BYTES = 3, 250
 # Rows in an SQL transaction, unless one thread has more. More would hold its locks for seconds.
 SQL_ROWS_MAX = 100_000
 # The part of the caches' memory that one thread and the erased voters may need together.

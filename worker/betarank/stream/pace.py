@@ -11,7 +11,7 @@ SLOW_SECONDS = 5
 # The same, below which the next may be much larger.
 QUICK_SECONDS = 0.25
 # Bytes that one event can add to a checkpoint, as a rule: a ranking and a manifest.
-_EVENT_BYTES = 2048
+_EVENT_BYTES = 1024
 
 
 class Pace:
