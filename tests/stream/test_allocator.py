@@ -19,7 +19,7 @@ def checkpoint():
     buffers = [bytearray(2**20 * size) for size in (30, 20, 1, 1, 1, 1, 10)]
     return bytearray(2**13)
 
-tune_allocator()
+tune_allocator(2**29)
 start, threads = held(), [ThreadPoolExecutor(1) for _ in range(6)]
 kept = [thread.submit(checkpoint).result() for thread in 3 * threads]
 after_checkpoints = held() - start

@@ -128,6 +128,10 @@ class PartitionState:
         return bool(head.migration or walking or self._chores.are_due(self._horizon))
 
     @property
+    def dirty_threads(self) -> int:
+        return int(self.cache.hot.pending["threads"][0])
+
+    @property
     def pending_bytes(self) -> int:
         """About the most that the next checkpoint would write, merges and the slow work aside."""
         hot = self.cache.hot
@@ -186,10 +190,8 @@ class PartitionState:
     @property
     def _must_flush(self) -> bool:
         """Whether more events could make the changes too many for one run, or for one sort."""
-        threads = self.cache.hot.pending["threads"][0]
-        return bool(
-            self._casts.size > RUN_ENTRIES_MAX - _EVENTS_AT_ONCE or threads > 2**THREAD_BITS - _EVENTS_AT_ONCE
-        )
+        is_long = self._casts.size + _EVENTS_AT_ONCE > RUN_ENTRIES_MAX
+        return is_long or self.dirty_threads + _EVENTS_AT_ONCE > 2**THREAD_BITS
 
     def _apply(self, batch: Batch, times: Ints, threads: Ints, first: int) -> list[Reject]:
         """`first` is the index of the first event, for the rejects."""
@@ -218,7 +220,7 @@ class PartitionState:
 
     def _flush(self, republish: Ints = _NO_GROUPS, *, always: bool = False) -> None:
         """Give what has changed the next checkpoint's number. One commit may hold several."""
-        is_dirty, groups = bool(self.cache.hot.pending["threads"][0]), republish
+        is_dirty, groups = self.dirty_threads > 0, republish
         self.head.checkpoint += always or is_dirty or len(republish) > 0
         if is_dirty:
             casts, self._casts = self._casts, Casts.empty(self._casts.size * 5 // 4)

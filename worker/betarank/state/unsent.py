@@ -17,6 +17,7 @@ from betarank.state.listing import COUNTED
 from betarank.state.manifests import Manifests
 from betarank.state.recent import EVER, changed_since
 from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
+from betarank.state.sweep import STEP_THREADS
 from betarank.state.walks import next_threads
 
 # Bytes that remembering a thread takes, with a short id, and the part of a partition's memory for that.
@@ -53,6 +54,11 @@ class Unsent:
     @property
     def nbytes(self) -> int:
         return len(self._threads) * _THREAD_BYTES
+
+    @property
+    def threads_to_read(self) -> int:
+        """About how many threads the next `take` may have to read from the store."""
+        return STEP_THREADS if self._walks else len(self._threads)
 
     @property
     def complete(self) -> int:

@@ -4,7 +4,7 @@ import ctypes
 import platform
 
 # The part of --memory from which a buffer is mapped by itself, and so goes back when it is freed. A
-# checkpoint's buffers stay below it, as they would pay for page faults each time. glibc allows 32 MiB at most.
+# checkpoint's buffers stay below it, or they would pay for page faults each time. glibc allows 32 MiB.
 _MAPPED_PART, _MAPPED_BYTES_MAX = 1 / 64, 2**25
 # The part of --memory that may stay free at the end of the heap, for the next checkpoint.
 _SPARE_PART, _SPARE_BYTES_MAX = 1 / 16, 2**28

@@ -15,6 +15,7 @@ from betarank.state.partition import PartitionState
 from betarank.state.rows import Rows
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
 from betarank.stream.memory import Memory
+from betarank.stream.solo import Solo
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,7 @@ class Copier:
         partition: int,
         state: PartitionState,
         memory: Memory,
+        solo: Solo,
         committed: asyncio.Lock,
         status: PartitionStatus,
         on_ahead: Callable[[int], None],
@@ -85,7 +87,7 @@ class Copier:
         """Whoever holds `committed` sees only committed state. `on_ahead` hears of a mark beyond it."""
         self._database, self._prefix, self._partition = database, prefix, partition
         self._state, self._memory, self._committed = state, memory, committed
-        self._status, self._on_ahead = status, on_ahead
+        self._solo, self._status, self._on_ahead = solo, status, on_ahead
         self._written: Mark | None = None
         """SQL, if it is at this mark, lacks nothing but what `state.unsent` names."""
         self._unconfirmed: _Write | None = None
@@ -185,7 +187,7 @@ class Copier:
                 return
             self._status.unstored_since = self._status.unstored_since or time.monotonic()
             # Not in an SQL thread: the votes are waiting, and all of those may be stuck.
-            rows = await asyncio.to_thread(unsent.take, self._memory.sql_rows)
+            rows = await self._solo.run(unsent.threads_to_read, unsent.take, self._memory.sql_rows)
             to = Mark(head.identity, unsent.complete, head.checkpoint, since.writes + 1 if since else 1)
             self._was_cut_short = bool(unsent)
             if not (self._goal and unsent):

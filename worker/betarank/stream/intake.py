@@ -78,7 +78,7 @@ class Intake:
         if (threads := self.state.find(batch)) is not None:
             too_late = self.state.apply(batch, times, threads)
         else:  # It may wait for the disk.
-            too_late = await self.solo.run(self.state.apply, batch, times)
+            too_late = await self.solo.run(len(times), self.state.apply, batch, times)
         self.votes += int(np.count_nonzero(batch.kind == Kind.VOTE)) - len(too_late)
         if rejects or too_late:
             self._reject(Rejected(origin, records, sorted(rejects + too_late)))

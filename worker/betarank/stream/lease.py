@@ -120,8 +120,8 @@ class Lease:
         worker = self._worker
         state, position = await recover(self._replica, self._topics, self._inputs, limit)
         copier = Copier(
-            worker.database, self._settings.prefix, self._partition, state, worker.memory, self._committed,
-            self._status, self._doubt,
+            worker.database, self._settings.prefix, self._partition, state, worker.memory, worker.solo,
+            self._committed, self._status, self._doubt,
         )  # fmt: skip
         await copier.check_mark()
         await self._refuse_sql_ahead(state)
@@ -208,7 +208,7 @@ class Lease:
         state, pace, estimate = intake.state, self._pace, intake.pending_bytes
         state.head.position = msgspec.Raw(msgspec.json.encode(position))
         changes = await self._worker.solo.run(
-            state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
+            state.dirty_threads, state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
         )
         intake.writes[topics.changelog.name, partition] += [
             (key, value, ()) for key, value in changes.changelog
@@ -226,7 +226,9 @@ class Lease:
             wanted_more=estimate > pace.budget // 4 or changes.wants_more or state.untidy,
         )
         # Lost in a crash, or with the disk: the next owner reads these records from the changelog.
-        await self._worker.solo.run(self._replica.write_committed, changes.changelog, landed)
+        await self._worker.solo.run(
+            len(changes.changelog), self._replica.write_committed, changes.changelog, landed
+        )
         self._count(intake, changes, time.monotonic() - start)
 
     async def _commit(

@@ -12,14 +12,19 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Seconds that the others wait for one job. A longer one, or one that waits for the disk, goes on beside them.
-SOLO_SECONDS_MAX = 0.25
+SOLO_SECONDS_MAX = 0.5
+# Records from which a job runs alone. One with fewer may still take long, in kernels that need no GIL.
+_RECORDS_MIN = 200
 
 
 class Solo:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
 
-    async def run(self, job: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+    async def run(self, records: int, job: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+        """The job reads or writes about so many records."""
+        if records < _RECORDS_MIN:
+            return await asyncio.to_thread(job, *arguments, **options)
         async with self._lock:
             running = asyncio.create_task(asyncio.to_thread(job, *arguments, **options))
             try:
