@@ -9,6 +9,7 @@ from unittest.mock import patch
 from betarank.store import database
 from betarank.stream import copier
 from betarank.stream.memory import SQL_ROWS_MAX
+from betarank.stream.solo import Solo
 from betarank.stream.status import PartitionStatus
 from tests.integration.site import eventually
 from tests.state.driver import Driver
@@ -30,7 +31,7 @@ class Copying(ExitStack):
         self.taken, self.written, self.faults, self.ahead = [], [], [], []
         self.loop, self._committed = asyncio.new_event_loop(), asyncio.Lock()
         self._copier = copier.Copier(
-            self.database, "site", 0, self.driver.state, SimpleNamespace(sql_rows=rows_max),
+            self.database, "site", 0, self.driver.state, SimpleNamespace(sql_rows=rows_max), Solo(),
             self._committed, self.status, self.ahead.append,
         )  # fmt: skip
 

@@ -199,7 +199,7 @@ class LocalStore:
                 raise Damaged(str(error)) from None
             raise Failure(
                 f"cannot use {self.path}, so its disk may be full ({error}). No vote is lost, as Kafka has "
-                "them all. Make room, delete that file or choose another --data, and start again"
+                "them all. Make room, delete that file or choose another --data or TMPDIR, and start again"
             ) from None
 
 

@@ -16,7 +16,7 @@ from betarank.events.batch import Word
 from betarank.state import format1
 from betarank.state.cache import Cache
 from betarank.state.changelog import Changelog
-from betarank.state.erasures import ERASURE, Erasures
+from betarank.state.erasures import ERASURE, WAITING, Erasures
 from betarank.state.head import Migration
 from betarank.state.hot import HotSet, comment_row, reply_group, touch_comment, touch_thread
 from betarank.state.keys import end_of
@@ -51,7 +51,7 @@ class Converter:
         old, rows = self._old.erased, np.zeros(len(self._old.erased), ERASURE)
         rows["voter"], rows["mark"], rows["mode"] = old["voter"], old["mark"] & ~3, old["version"]
         erasures = Erasures.of(rows)
-        erasures.set_stage(np.ones(len(rows), np.bool_), 0)
+        erasures.set_stage(np.ones(len(rows), np.bool_), WAITING)
         return erasures
 
     def step(self, share: float) -> Casts:

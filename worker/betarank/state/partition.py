@@ -1,7 +1,6 @@
 """One partition's state: events go in, and each checkpoint takes out what changed."""
 
 from collections import Counter
-from math import inf
 from typing import NamedTuple
 
 import msgspec
@@ -18,7 +17,7 @@ from betarank.state import apply, format1, walks
 from betarank.state.cache import Cache, Limit
 from betarank.state.changelog import Changelog, MemoryStore, Record, Store
 from betarank.state.chores import Chores
-from betarank.state.erasures import DONE, WAITING, Erasures
+from betarank.state.erasing import Erasing
 from betarank.state.flush import count_casts, dirty_manifests, flush
 from betarank.state.head import Head, other_method
 from betarank.state.keys import HEAD
@@ -75,12 +74,11 @@ class PartitionState:
         self.method, self.changelog = method, Changelog(store, self.head)
         self.cache = Cache(self.changelog, method, limit or Limit())
         self.unsent, self._chores = Unsent(self.cache), Chores(self.cache)
-        self._erasures, self._casts = Erasures.load(self.changelog), Casts.empty()
+        self.erasing, self._casts = Erasing(self.cache), Casts.empty()
         self._converter: Converter | None = None
         self._merging = Merging(0)
         self._rankings, self._ranking_bytes = list[RankingRecord](), 0
         self._drops, self._republish_skip = Counter[str](), 0
-        self._note_erasures()
 
     @staticmethod
     def unranked() -> "PartitionState":
@@ -90,12 +88,8 @@ class PartitionState:
     def find(self, batch: Batch) -> Ints | None:
         """The rows of the events' threads, or None if `apply` may take more than a few milliseconds."""
         cache, ids, count = self.cache, _thread_ids(batch), len(batch.kind)
-        if (
-            count > _EVENTS_AT_ONCE
-            or self._must_flush
-            or cache.is_full
-            or cache.hot.must_grow_much(2 * count)
-        ):
+        needs_room = self._must_flush or cache.is_full or cache.hot.must_grow_much(2 * count)
+        if needs_room or count > _EVENTS_AT_ONCE:
             return None
         threads = cache.admit(ids, cache.find(ids), if_quick=True)
         return threads if len(threads) == count else None
@@ -110,9 +104,7 @@ class PartitionState:
         while start < count:
             threads = self._hold(ids.take(slice(start, start + _EVENTS_AT_ONCE)))
             some = slice(start, start + len(threads))
-            rejects += self._apply(
-                batch if len(threads) == count else batch.take(some), times[some], threads, start
-            )
+            rejects += self._apply(batch.take(some), times[some], threads, start)
             start = some.stop
         return rejects
 
@@ -124,8 +116,8 @@ class PartitionState:
     def untidy(self) -> bool:
         """Whether checkpoints have work to do even if no event comes."""
         head = self.head
-        walking = head.erase_from or head.republish_from is not None or self._first_waiting <= head.settled
-        return bool(head.migration or walking or self._chores.are_due(self._horizon))
+        walking = self.erasing.is_due or head.republish_from is not None
+        return bool(head.migration or walking or self._chores.are_due(self.erasing.horizon))
 
     @property
     def dirty_threads(self) -> int:
@@ -139,9 +131,8 @@ class PartitionState:
         id_bytes = hot.comment_ids.text_bytes // max(hot.comment_ids.rows, 1)
         records = threads * _THREAD_BYTES + comments * (_COMMENT_BYTES + id_bytes)
         ready = self.changelog.staged_bytes + self._ranking_bytes
-        return int(
-            ready + records + self._casts.size * ENTRY.itemsize + ranked * (RANKED_COMMENT_BYTES + id_bytes)
-        )
+        votes, rankings = self._casts.size * ENTRY.itemsize, ranked * (RANKED_COMMENT_BYTES + id_bytes)
+        return int(ready + records + votes + rankings)
 
     def take_changes(self, share: float = 1, *, tidy: bool = True, any_size: bool = True) -> Changes:
         """Rank and encode what changed.
@@ -154,8 +145,8 @@ class PartitionState:
             self._migrate(share)
         elif tidy:
             self._tidy(share)
-        if self._erasures.dirty.any():
-            self._erasures.store(self.changelog)
+        if self.erasing.erasures.dirty.any():
+            self.erasing.erasures.store(self.changelog)
         self._chores.committed()
         self.shrink()
         changes = Changes(self.changelog.take_staged(), self._rankings, self._drops, self._merging.deferred)
@@ -170,7 +161,7 @@ class PartitionState:
 
     def listing(self) -> Listing:
         """Every visible comment of an `unranked` state, which it uses up."""
-        while self.erasures_unfinished:
+        while self.erasing.unfinished:
             self._checkpoint_in_memory(tidy=True)
         if self._casts.size:  # These votes need counting, but not storing.
             threads, _ = self.cache.hot.take_dirty()
@@ -180,7 +171,10 @@ class PartitionState:
     def _hold(self, ids: Texts) -> Ints:
         """The rows of as many of the first threads as fit, and at least one."""
         if self._must_flush:
-            self._flush() if self.method else self._checkpoint_in_memory(tidy=False)
+            if self.method:
+                self._flush()
+            else:
+                self._checkpoint_in_memory(tidy=False)
         if not self.cache.is_full and len(threads := self.cache.admit(ids, self.cache.find(ids))):
             return threads
         self._flush()
@@ -196,17 +190,16 @@ class PartitionState:
     def _apply(self, batch: Batch, times: Ints, threads: Ints, first: int) -> list[Reject]:
         """`first` is the index of the first event, for the rejects."""
         count, kinds = len(threads), np.bincount(batch.kind, minlength=len(Kind))
-        id_bytes = int(batch.comment.size.sum() + batch.parent.size.sum()) - 2 * TOP_LEVEL * count  # Or less.
+        # The size of an id that is not given is negative, and at least `TOP_LEVEL`.
+        id_bytes = int(batch.comment.size.sum() + batch.parent.size.sum()) - 2 * TOP_LEVEL * count
         hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
         self._casts, rows = self._casts.with_room(count), np.array([threads, threads])
         if kinds[Kind.ERASE]:
-            self._erasures = self._erasures.with_room(kinds[Kind.ERASE])
-        guess_ids(
-            hot.comment_ids, threads, batch.comment, rows[1]
-        )  # In one pass, so that its cache misses overlap.
-        apply.apply_batch(hot, self._erasures, self._casts, batch, times, self.head.settled, rows)
+            self.erasing.erasures = self.erasing.erasures.with_room(kinds[Kind.ERASE])
+        guess_ids(hot.comment_ids, threads, batch.comment, rows[1])  # Its cache misses overlap.
+        apply.apply_batch(hot, self.erasing.erasures, self._casts, batch, times, self.head.settled, rows)
         if kinds[Kind.ERASE]:
-            self._note_erasures()
+            self.erasing.recount()
         if kinds[Kind.THREAD]:
             closes = (batch.kind == Kind.THREAD) & (batch.status == Word.CLOSED)
             self.head.last_to_settle = int(times[closes].max(initial=self.head.last_to_settle))
@@ -224,7 +217,7 @@ class PartitionState:
         self.head.checkpoint += always or is_dirty or len(republish) > 0
         if is_dirty:
             casts, self._casts = self._casts, Casts.empty(self._casts.size * 5 // 4)
-            flushed = flush(self.cache, casts, self._horizon, self._merging)
+            flushed = flush(self.cache, casts, self.erasing.horizon, self._merging)
             self._chores.add(flushed.threads)
             if self.head.migration or not self.method:
                 return
@@ -239,16 +232,11 @@ class PartitionState:
     def _tidy(self, share: float) -> None:
         """A step of each kind of slow work. Each starts from a cache with nothing dirty, and may drop it."""
         head = self.head
-        if head.erase_from:
-            walks.erasing_step(self.cache, self._erasures, share)
+        if self.erasing.is_due:
+            self.erasing.step(share)
             self._flush()
-            if not head.erase_from:
-                self._note_erasures()
-        if not head.erase_from and self._first_waiting <= head.settled:
-            walks.begin_erasing(self.changelog, self._erasures)
-            self._note_erasures()
-        if self.method and self._chores.are_due(self._horizon):
-            self._flush(self._chores.step(self._erasures, self._horizon, share))
+        if self.method and self._chores.are_due(self.erasing.horizon):
+            self._flush(self._chores.step(self.erasing.erasures, self.erasing.horizon, share))
         if head.republish_from is not None:
             groups, self._republish_skip = walks.republish_step(self.cache, self._republish_skip, share)
             self._flush(groups)
@@ -263,29 +251,14 @@ class PartitionState:
             return
         self._converter = self._converter or Converter(self.cache, progress)
         if not progress.converted:
-            self._erasures = self._converter.erasures()
-            self._note_erasures()
+            self.erasing.erasures = self._converter.erasures()
+            self.erasing.recount()
         self._casts = self._converter.step(share)
         self._flush()
         if self.cache.order.crowded:  # Release 0.1.0 had no limit on near ties, so its order may differ.
             head.republish_from = ""
-        if self.cache.hot.thread_ids.rows > 1:  # The next step has other threads, but for the last.
+        if self.cache.hot.thread_ids.rows > 1:  # The next step needs at most the last of them.
             self.cache.drop()
-
-    def _note_erasures(self) -> None:
-        rows = self._erasures.in_use
-        self.last_erasure = int(rows["time"].max(initial=0))
-        self.head.last_to_settle = max(self.head.last_to_settle, self.last_erasure)
-        unfinished, waiting = rows["time"][rows["stage"] != DONE], rows["time"][rows["stage"] == WAITING]
-        self.erasures_unfinished = len(unfinished)
-        self._first_unfinished = int(unfinished.min()) if len(unfinished) else inf
-        self._first_waiting = int(waiting.min()) if len(waiting) else inf
-        self.cache.limit.fixed = self._erasures.nbytes
-
-    @property
-    def _horizon(self) -> int:
-        """The event time up to which every erasure has arrived and has been swept."""
-        return int(min(self.head.settled, self._first_unfinished - 1))
 
     def _checkpoint_in_memory(self, *, tidy: bool) -> None:
         store = self.changelog.store

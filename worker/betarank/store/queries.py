@@ -167,17 +167,6 @@ class Snapshot:
             found += map(Comment, ids.split("\n"), *numbers.reshape(-1, 5).T.tolist())
         return found
 
-    def group(self, thread: str, parent: str, limit: int, *, instead: Comment | None = None) -> Comments:
-        """A group's visible comments as columns. `instead` comes first, and replaces the row of its id."""
-        query = statements.group(False, "comment <> :comment")
-        left_out = instead.comment if instead else ""
-        ids, numbers = self._packed(query, thread=thread, parent=parent, comment=left_out, limit=limit)
-        if instead:
-            ids, numbers = f"{instead.comment}\n{ids}".rstrip("\n"), np.concatenate([instead[1:], numbers])
-        return Comments(
-            Texts.split(ids.encode()) if ids else Texts.absent(0), *numbers.reshape(-1, 5).T.copy()
-        )
-
     def _run(self, query: Executable, /, **values: object) -> CursorResult[*tuple[Any, ...]]:
         return self._connection.execute(query, values)
 

@@ -123,9 +123,9 @@ class Settler:
                 state.settle(horizon.time)
                 self._advancing = None
         settled, goal = state.head.settled, state.head.last_to_settle
-        urgent = state.last_erasure > settled
+        urgent = state.erasing.last_time > settled
         if self._awaited <= settled:
-            self._awaited = state.last_erasure
+            self._awaited = state.erasing.last_time
             status.erasure_waiting_since = time.monotonic() if urgent else None
             if urgent:
                 self.close()  # It may be waiting at leisure.

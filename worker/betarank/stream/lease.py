@@ -73,7 +73,7 @@ class Lease:
         self._producer = Producer(worker.cluster, f"{self._settings.prefix}-{partition}")
         self._votes = Input("votes", Reader(worker.cluster, worker.topics.votes, partition))
         self._forwarded = Input("forwarded", Reader(worker.cluster, worker.topics.forwarded, partition))
-        self._inputs, self._pace = [self._votes, self._forwarded], Pace(worker.memory)
+        self._inputs, self._pace = [self._votes, self._forwarded], Pace(worker.memory, self._settings.top)
         self._committed, self._wake = asyncio.Lock(), asyncio.Event()
         self._stopping, self._sql_ahead = False, 0
         self._read_to: int | None = None
@@ -210,9 +210,7 @@ class Lease:
         changes = await self._worker.solo.run(
             state.dirty_threads, state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
         )
-        intake.writes[topics.changelog.name, partition] += [
-            (key, value, ()) for key, value in changes.changelog
-        ]
+        intake.writes[topics.changelog.name, partition] += [(*record, ()) for record in changes.changelog]
         intake.writes[topics.rankings.name, partition] += changes.rankings
         progress = position.offsets["votes"], progress_note(topics.votes, position.clock)
         shown = {(topics.votes.name, partition): progress} if self._offsets_are_due() else {}
@@ -289,5 +287,5 @@ class Lease:
         status, head, cache = self._status, state.head, state.cache
         status.comments, status.voter_records = head.comments, head.voter_records
         status.state_bytes, status.store_bytes = cache.nbytes, self._replica.store.nbytes
-        status.erasures_unfinished = state.erasures_unfinished
+        status.erasures_unfinished = state.erasing.unfinished
         self._worker.status.loads, cache.loads = self._worker.status.loads + cache.loads, 0

@@ -10,14 +10,15 @@ CHECKPOINT_BYTES_MIN = 2**18
 SLOW_SECONDS = 5
 # The same, below which the next may be much larger.
 QUICK_SECONDS = 0.25
-# Bytes that one event can add to a checkpoint, as a rule: a ranking and a manifest.
+# Bytes that one event can add to a checkpoint, as a rule: a manifest, and a ranking of up to 100.
 _EVENT_BYTES = 1024
 
 
 class Pace:
     """A budget that starts small, grows while Kafka keeps up, and falls when it doesn't."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, top: int) -> None:
+        self._event_bytes = max(_EVENT_BYTES, top * _EVENT_BYTES // 100)
         self._memory, self._for_kafka = memory, CHECKPOINT_BYTES_MIN
 
     @property
@@ -27,7 +28,7 @@ class Pace:
     @property
     def step(self) -> tuple[int, int]:
         """The records, and bytes of them, to take in between two looks at the budget."""
-        return min(STEP_RECORDS, self.budget // _EVENT_BYTES), min(STEP_BYTES, self.budget // 8)
+        return min(STEP_RECORDS, self.budget // self._event_bytes), min(STEP_BYTES, self.budget // 8)
 
     @property
     def share(self) -> float:
