@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-LOADS = ("site", "hot", "anonymous")
+LOADS = ("site", "aged")
 RUNNERS = {"betarank": ("betarank", "#2456c4"), "streams": ("Kafka Streams", "#9a9a9a")}
 PANELS = {
     "votes_per_s": ("Thousand votes a second", 1000),
@@ -41,5 +41,5 @@ if __name__ == "__main__":
     lines = [json.loads(line) for line in sys.stdin if "votes_per_s" in line]
     runs = defaultdict(list)
     for line in lines:
-        runs[line["runner"], line["load"]].append(line)
+        runs[line["runner"].removesuffix("-rocksdb"), line["load"]].append(line)
     draw(runs).savefig(sys.argv[1], dpi=100)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from betarank.columns.ids import Ids, add_id, find_id
 from betarank.columns.siphash import siphash
-from betarank.columns.texts import Texts, compare_texts
+from betarank.columns.texts import Texts, compare_texts, equal_texts
 
 WORD = 2**64 - 1
 
@@ -59,6 +59,13 @@ def test_texts_keep_any_strings_and_compare_by_code_point(strings):
     texts = Texts.of(strings)
     assert [texts.at(row).decode() for row in range(len(strings))] == strings
     assert np.sign(compare_texts(texts, 0, texts, 1)) == (strings[0] > strings[1]) - (strings[0] < strings[1])
+
+
+@given(st.binary(max_size=20), st.binary(max_size=3), st.binary(max_size=20), st.binary(max_size=9))
+def test_a_texts_neighbours_change_neither_its_hash_nor_what_it_equals(text, tail, other, after):
+    texts = Texts.of_bytes([text, text + tail, other, text, after])
+    assert [equal_texts(texts, 0, texts, row) for row in (1, 2, 3)] == [not tail, other == text, True]
+    assert siphash((1, 2), texts, 3) == siphash((1, 2), Texts.of_bytes([text]), 0)
 
 
 def test_ids_act_like_a_dict():

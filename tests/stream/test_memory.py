@@ -77,7 +77,7 @@ def test_too_many_partitions_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("records", "patience", "order"), [(1000, 60, "ab"), (1, 60, "ba"), (1000, 0.01, "ba")]
+    ("records", "patience", "order"), [(5000, 60, "ab"), (1, 60, "ba"), (5000, 0.01, "ba")]
 )
 def test_others_wait_for_a_job_with_many_records_but_not_for_ever(records, patience, order, monkeypatch):
     monkeypatch.setattr(solo, "SOLO_SECONDS_MAX", patience)

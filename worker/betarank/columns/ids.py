@@ -8,7 +8,7 @@ from betarank.columns.arrays import Ints, with_room
 from betarank.columns.index import CODE_MASK, LOAD_MAX, add_entry, fitted, probe
 from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.siphash import siphash
-from betarank.columns.texts import Texts, compare_texts, copy_text
+from betarank.columns.texts import Texts, copy_text, equal_texts
 
 _ROWS, _BYTES = range(2)
 
@@ -81,7 +81,7 @@ def guess_ids(ids: Ids, scopes: Ints, texts: Texts, rows: Ints) -> None:
 
 @lean_kernel
 def _holds(ids: Ids, row: int, scope: int, texts: Texts, i: int) -> bool:
-    return bool(ids.scope[row] == scope and compare_texts(ids.texts, row, texts, i) == 0)
+    return bool(ids.scope[row] == scope and equal_texts(ids.texts, row, texts, i))
 
 
 @lean_kernel

@@ -71,6 +71,19 @@ prefetch: Any = intrinsic(_prefetch)
 """In a kernel, `prefetch(array, index)` asks the CPU to start loading an element, and doesn't wait."""
 
 
+def _load_word(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return numba.uint64(array, numba.int64), generate
+
+
+load_word: Any = intrinsic(_load_word)
+"""In a kernel, `load_word(data, at)` is the eight bytes from there on, as one number. They must exist."""
+
+
 class _CacheFile(IndexDataCacheFile):
     """Safe for workers that compile into one folder at the same time.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from betarank.columns.jit import lean_kernel
-from betarank.columns.texts import Texts
+from betarank.columns.texts import Texts, word_of
 
 _U = np.uint64
 _State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
@@ -19,11 +19,9 @@ def siphash(secret: tuple[int, int], texts: Texts, row: int) -> tuple[int, int]:
         k0 ^ _U(0x6C7967656E657261),
         k1 ^ _U(0x7465646279746573),
     )
-    start, size = texts.start[row], texts.size[row]
+    size = texts.size[row]
     for at in range(0, size + 1, 8):
-        word = _U(size << 56 if at + 8 > size else 0)
-        for k in range(min(8, size - at)):
-            word |= _U(texts.data[_U(start + at + k)]) << _U(8 * k)
+        word = word_of(texts, row, at) | _U(size << 56 if at + 8 > size else 0)
         v = _round((v[0], v[1], v[2], v[3] ^ word))
         v = (v[0] ^ word, v[1], v[2], v[3])
     v = _round(_round(_round((v[0], v[1], v[2] ^ _U(0xEE), v[3]))))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Bytes, Ints
-from betarank.columns.jit import kernel, lean_kernel
+from betarank.columns.jit import kernel, lean_kernel, load_word
 
 ABSENT = -1
 """The size of a text that was not given. It reads as an empty one."""
@@ -92,6 +92,29 @@ def compare_texts(a: Texts, i: int, b: Texts, j: int) -> int:
         if x != y:
             return -1 if x < y else 1
     return int(a.size[i] - b.size[j])
+
+
+@lean_kernel
+def equal_texts(a: Texts, i: int, b: Texts, j: int) -> bool:
+    size, differences = a.size[i], np.uint64(a.size[i] != b.size[j])
+    for at in range(0, min(size, b.size[j]), 8):
+        differences |= word_of(a, i, at) ^ word_of(b, j, at)
+    return not differences
+
+
+@lean_kernel
+def word_of(texts: Texts, row: int, at: int) -> np.uint64:
+    """Eight bytes of a text as a little-endian number, with zeros past its end.
+
+    A loop over the bytes would end at another place for each id, which the CPU can't predict.
+    """
+    start, size, word = texts.start[row] + at, min(texts.size[row] - at, 8), np.uint64(0)
+    if start + 8 <= len(texts.data):
+        kept = np.uint64(4 * size)  # Half its bits, as no shift may be by 64.
+        return load_word(texts.data, start) & ~(~word << kept << kept)  # type: ignore[no-any-return]
+    for k in range(size):
+        word |= np.uint64(texts.data[start + k]) << np.uint64(8 * k)
+    return word
 
 
 @lean_kernel

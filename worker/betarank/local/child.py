@@ -1,12 +1,16 @@
 """A child process that cannot outlive this one."""
 
+import random
 import socket
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
+# The system gives outgoing connections higher ports, so none takes one of these before its server has started.
+_QUIET_PORTS = range(10_000, 32_768)
 # A subshell waits for the end of a pipe that only this process holds open, then kills the child's
 # process group. So the child also goes when we get a SIGKILL, which no handler could pass on.
 _TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
@@ -50,6 +54,8 @@ class Child(subprocess.Popen[bytes]):
 
 def free_port(wanted: int = 0) -> int:
     """The wanted loopback port, or for 0 any, if nothing listens there. Else raises OSError."""
+    for port in () if wanted else random.SystemRandom().sample(_QUIET_PORTS, 100):
+        with suppress(OSError):
+            return free_port(port)
     with socket.create_server((LOOPBACK, wanted)) as probe:
-        port: int = probe.getsockname()[1]
-    return port
+        return int(probe.getsockname()[1])

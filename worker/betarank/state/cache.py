@@ -153,9 +153,8 @@ class Cache:
         sizes = np.array([THREAD_BYTES + len(name) for name in names])
         if not (manifests := Manifests.find(self.changelog, names)):
             return sizes, None
-        return sizes + COMMENT_BYTES * manifests.threads["comments"] + manifests.threads[
-            "id_bytes"
-        ], manifests
+        stored = manifests.threads
+        return sizes + COMMENT_BYTES * stored["comments"] + stored["id_bytes"], manifests
 
     def _add_threads(self, names: list[bytes]) -> None:
         ids = Texts.split(b"\n".join(names))

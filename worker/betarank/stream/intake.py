@@ -87,6 +87,8 @@ class Intake:
         """An erasure applies here and everywhere else; any other event only on its thread's partition."""
         homes, erasure = partitions_of(batch.thread, self.topics.partitions), batch.kind == Kind.ERASE
         away = (homes != self.partition) & (batch.kind < Kind.ERASE)
+        if not (away | erasure).any():
+            return
         targets = range(self.topics.partitions) if erasure.any() else np.unique(homes[away]).tolist()
         key = self.topics.changelog.id.encode()
         for target in targets:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 # Seconds that the others wait for one job. A longer one, or one that waits for the disk, goes on beside them.
 SOLO_SECONDS_MAX = 0.5
 # Records from which a job runs alone. One with fewer may still take long, in kernels that need no GIL.
-_RECORDS_MIN = 200
+_RECORDS_MIN = 1000
 
 
 class Solo:
