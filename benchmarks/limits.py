@@ -126,7 +126,7 @@ def measure_ties(name):
 
 
 def start_as_a_worker():
-    tune_allocator()
+    tune_allocator(Settings().memory)
     preload([partial(warm_up, Settings())])
 
 

@@ -40,7 +40,7 @@ def preload(warm_ups: Sequence[WarmUp]) -> None:
         with event.install_listener("numba:compile", _RefuseToCompile()):
             _run(warm_ups)
     except _NotCompiled:
-        log.info("compiling the kernels, which takes about half a minute")
+        log.info("compiling the kernels, which takes about a minute")
         _compile_in_a_child(warm_ups)
     else:
         return

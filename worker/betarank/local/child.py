@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
-# The system gives outgoing connections higher ports, so none takes one of these before its server has started.
+# Outgoing connections get higher ports, so none takes one of these before its server has started.
 _QUIET_PORTS = range(10_000, 32_768)
 # A subshell waits for the end of a pipe that only this process holds open, then kills the child's
 # process group. So the child also goes when we get a SIGKILL, which no handler could pass on.
