@@ -1,5 +1,5 @@
-# Kafka, PostgreSQL and two workers, reachable from this machine only.
-#   docker compose up --wait          the live page is on ports 6066 and 6067, Kafka on 9092
+# Kafka, PostgreSQL, two workers and a server for readers, reachable from this machine only.
+#   docker compose up --wait          the live page is on ports 6066 to 6068, Kafka on 9092
 #   docker compose run --rm tests     the integration tests, against this Kafka and PostgreSQL
 name: betarank
 
@@ -11,7 +11,7 @@ x-worker: &worker
   build: { context: ., target: worker }
   environment:
     BETARANK_BROKERS: kafka:19092
-    BETARANK_DATABASE: postgresql://betarank:${POSTGRES_PASSWORD:-betarank}@postgres/betarank
+    BETARANK_DATABASE: &database postgresql://betarank:${POSTGRES_PASSWORD:-betarank}@postgres/betarank
   depends_on: *servers-are-healthy
   init: true
   cap_drop: [ALL]
@@ -71,6 +71,18 @@ services:
     ports: ["127.0.0.1:6067:6066"]
     volumes: ["worker-2:/var/lib/betarank"]
 
+  # The read API and the page from SQL alone. It goes on while Kafka or the workers are stopped.
+  serve:
+    <<: *worker
+    command: [serve]
+    environment:
+      BETARANK_DATABASE: *database
+    depends_on:
+      postgres: { condition: service_healthy }
+    ports: ["127.0.0.1:6068:6066"]
+    # Only for its compiled kernels.
+    volumes: ["serve:/var/lib/betarank"]
+
   tests:
     profiles: [test]
     build: { context: ., target: tests }
@@ -85,3 +97,4 @@ volumes:
   postgres:
   worker-1:
   worker-2:
+  serve:

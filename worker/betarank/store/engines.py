@@ -1,7 +1,7 @@
 """From a URL to transactions, on SQLite or PostgreSQL."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from types import ModuleType
@@ -18,9 +18,22 @@ _EXAMPLES = "such as sqlite:///rankings.sqlite or postgresql://user@host/name"
 _HOST_LIST = re.compile(r"(postgres[\w+]*://(?:[^:/]*(?::[^@]*)?@)?+)([^/?@]*,[^/?@]*)([/?].*)?")
 _HOST_AND_PORT = re.compile(r"(.+?)(?::([^:\]]*))?")
 
+# What to do about a wrong setting. libpq gives no code for a refused connection, only words.
+WAYS_OUT = {
+    r"password|pg_hba|role .* does not exist|authentication": "Check the user and password in --database.",
+    r"database .* does not exist|no such database": "Create the database, or check its name in --database.",
+    r"invalid .*(option|value)": "Check the options in --database.",
+    r"unsupported startup parameter": "The pooler refuses `options`. Give a schema as ?search_path=NAME.",
+    r"unable to open|readonly database": "Check the file's folder and permissions.",
+}
+
 
 class Unavailable(Exception):
     """SQL failed in a way that may pass: wait, open the database again and retry."""
+
+    def way_out(self, ways: Mapping[str, str]) -> str | None:
+        """The advice for the first of these signs that the driver's message has."""
+        return next((way for sign, way in ways.items() if re.search(sign, str(self.__cause__))), None)
 
 
 def parse_url(text: str) -> URL:

@@ -1,9 +1,10 @@
-"""Reading the stored rankings: for the read API, `show` and `verify`."""
+"""Reading the stored rankings: for the read API, `show`, `status` and `verify`."""
 
 import json
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,12 @@ class Reader:
 
     def __init__(self, url: str, connections: int = 1) -> None:
         self._engine = make_engine(parse_url(url), connections, writes=False)
+        self.name = describe(self._engine.url)
+
+    @property
+    def file_is_missing(self) -> bool:
+        """Whether this is an SQLite file that no worker has made yet."""
+        return self._engine.name == "sqlite" and not Path(str(self._engine.url.database)).exists()
 
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:
@@ -79,6 +86,7 @@ class Reader:
             yield Snapshot(connection)
 
     def close(self) -> None:
+        """The next snapshot connects again."""
         self._engine.dispose()
 
 
@@ -88,13 +96,19 @@ class Snapshot:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._dialect = connection, connection.dialect.name
 
-    def check(self, prefix: str | None = None) -> None:
-        """Raise `Failure` unless a worker has set this database up, for this prefix if one is given."""
+    def is_set_up(self, prefix: str | None = None) -> bool:
+        """Whether a worker has made the tables. `Failure` if it was a newer one, or of another prefix."""
         if schema.stored_format(self._connection) is None:
-            url = describe(self._connection.engine.url)
-            raise Failure(f"{url} holds no rankings. Give the --database that the worker uses.")
+            return False
         if prefix is not None:
             schema.check_owner(self._connection, prefix)
+        return True
+
+    def check(self, prefix: str | None = None) -> None:
+        """Raise `Failure` unless a worker has set this database up, for this prefix if one is given."""
+        if not self.is_set_up(prefix):
+            url = describe(self._connection.engine.url)
+            raise Failure(f"{url} holds no rankings. Give the --database that the worker uses.")
 
     def check_format(self) -> None:
         """Raise `Failure` if the tables are of an older format, whose marks this release can't read."""
@@ -104,6 +118,10 @@ class Snapshot:
 
     def mark(self, partition: int) -> Mark | None:
         return read_mark(self._connection, partition)
+
+    def methods(self) -> set[str]:
+        """What the partitions are ranked by: one method, except while that is being changed."""
+        return set(self._run(statements.METHODS).scalars())
 
     @contextmanager
     def partition(self, partition: int) -> Iterator[tuple[Iterator[Any], Iterator[Any]]]:

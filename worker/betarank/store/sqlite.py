@@ -61,7 +61,7 @@ def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: Any, record: Any, *_: Any) -> sqlite3.Connection:
-        uri = f"{file.as_uri()}?mode={'rwc' if writes else 'rw'}"
+        uri = f"{file.as_uri()}?mode={'rwc' if writes else 'ro'}"
         connection = sqlite3.connect(
             uri, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )

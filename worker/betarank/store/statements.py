@@ -73,6 +73,10 @@ THREAD_ROWS = text(f"SELECT * FROM {VIEW} WHERE thread = :thread ORDER BY coales
 PARTITION_ROWS = text(f"""
     SELECT thread, parent, comment, up, down FROM {comments} WHERE partition = :partition AND tier > {REMOVED}
     ORDER BY thread, parent, {_BEST_FIRST}""")
+# It names every table that a page needs, so it fails if one is missing or may not be read.
+METHODS = text(f"""
+    SELECT DISTINCT method FROM {marks}
+    WHERE NOT EXISTS (SELECT 1 FROM {comments}, {groups} WHERE false)""")
 SOURCE = text(f"""
     SELECT method, prior_up, prior_down, checkpoint FROM {marks}
     WHERE partition = (SELECT partition FROM {comments} WHERE thread = :thread ORDER BY comment LIMIT 1)""")

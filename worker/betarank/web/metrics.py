@@ -1,9 +1,9 @@
-"""Every Prometheus metric, read from the worker's status at each scrape."""
+"""Every Prometheus metric, most of them read from the worker's status at each scrape."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -11,11 +11,33 @@ from betarank.events.rejects import Drop, Reason
 from betarank.stream.status import Status
 
 
-def registry(status: Status) -> CollectorRegistry:
+def worker_registry(status: Status) -> CollectorRegistry:
     metrics = CollectorRegistry()
     metrics.register(_StatusCollector(status))
     ProcessCollector(registry=metrics)
     return metrics
+
+
+def serve_registry(unreadable_seconds: Callable[[], float]) -> CollectorRegistry:
+    metrics = CollectorRegistry()
+    meaning = "Time for which the rankings in SQL have been unreadable"
+    Gauge("betarank_sql_unreadable_seconds", meaning, registry=metrics).set_function(unreadable_seconds)
+    ProcessCollector(registry=metrics)
+    return metrics
+
+
+def request_seconds(registry: CollectorRegistry, statuses: Iterable[int]) -> Histogram:
+    """With a series for each status from the start."""
+    seconds = Histogram(
+        "betarank_request_seconds",
+        "Time to answer a request of the read API",
+        ["status"],
+        buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10),
+        registry=registry,
+    )
+    for status in statuses:
+        seconds.labels(status)
+    return seconds
 
 
 class _StatusCollector(Collector):

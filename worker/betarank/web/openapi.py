@@ -44,8 +44,8 @@ def description() -> dict[str, Any]:
             _parameters(ThreadsQuery),
             faults | {"200": _json("The threads.", threads)},
         ),
-        "/livez": ("getLiveness", "Does the worker's loop move?", [], probe),
-        "/readyz": ("getReadiness", "Has the worker recovered, and does SQL work?", [], probe),
+        "/livez": ("getLiveness", "Does the process move?", [], probe),
+        "/readyz": ("getReadiness", "Does SQL work, and has a worker recovered?", [], probe),
         "/metrics": (
             "getMetrics",
             "Prometheus metrics.",

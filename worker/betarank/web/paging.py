@@ -124,7 +124,7 @@ class OtherOrder(StoredOrder):
             if len(ids) > self._id_bytes_max:
                 raise web.HTTPUnprocessableEntity(
                     text=f"this group's ids take over {self._id_bytes_max >> 20} MiB: to rank them by a "
-                    "method that is not its own, the worker needs more --memory"
+                    "method that is not the stored one, the server needs more --memory"
                 )
         size, *rest = np.concatenate(numbers, axis=1)
         return Comments(Texts(np.frombuffer(ids, np.uint8), np.cumsum(size) - size, size), *rest)

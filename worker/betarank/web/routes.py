@@ -1,16 +1,17 @@
-"""Every URL that a worker serves."""
+"""Every URL that a worker serves, and `betarank serve` too."""
 
 import logging
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
 
 from betarank.errors import BadInput
 from betarank.settings import Settings
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 # Threads, each with a connection. They share the GIL with the votes, so more would only take from those.
 # Requests for another method have their own, and never hold up those that read the index.
 _INDEX_THREADS, _RERANK_THREADS = 3, 1
+CONNECTIONS = _INDEX_THREADS + _RERANK_THREADS
 
 _PAGE = Path(__file__).with_name("page")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -48,43 +50,78 @@ _HEADERS = {
 Query = TypeVar("Query")
 
 
+class Backend(NamedTuple):
+    """What differs between a worker and `betarank serve`."""
+
+    snapshot: Callable[[], AbstractContextManager[Snapshot]]
+    is_stored_method: Callable[[str], bool]
+    """It only chooses a request's queue. The answer goes by the method in its own snapshot."""
+    not_live: Callable[[float], list[str]]
+    not_ready: Callable[[float], list[str]]
+    """These two give the reasons at a `time.monotonic()`."""
+    registry: CollectorRegistry
+
+
 def routes(database: Database, status: Status, settings: Settings) -> list[web.RouteDef]:
+    """A worker's."""
+    backend = Backend(
+        Reader(database.url, CONNECTIONS).snapshot,
+        lambda method: method == settings.method,
+        partial(health.not_live, status),
+        partial(health.not_ready, status),
+        metrics.worker_registry(status),
+    )
+    return routes_to(backend, settings.memory)
+
+
+def routes_to(backend: Backend, memory: int) -> list[web.RouteDef]:
     """The last route takes every other path, so mount these after any others."""
-    reader = Reader(database.url, _INDEX_THREADS + _RERANK_THREADS)
     index_pool, rerank_pool = Pool(_INDEX_THREADS), Pool(_RERANK_THREADS)
-    registry = metrics.registry(status)
+    seconds = metrics.request_seconds(backend.registry, [200, *_ERRORS])
 
     async def read(pool: Pool, answer: Callable[[Snapshot, Query], object], query: Query) -> web.Response:
         def job() -> bytes:
-            with reader.snapshot() as snapshot:
+            with backend.snapshot() as snapshot:
                 return msgspec.json.encode(answer(snapshot, query))
 
         return web.Response(body=await pool.run(job), content_type="application/json")
 
     async def ranking(request: web.Request) -> web.Response:
         query = _parse(request, RankingQuery)
-        pool = index_pool if query.method in (None, settings.method) else rerank_pool
-        return await read(pool, partial(answers.ranking, memory=settings.memory), query)
+        pool = index_pool if not query.method or backend.is_stored_method(query.method) else rerank_pool
+        return await read(pool, partial(answers.ranking, memory=memory), query)
 
     async def threads(request: web.Request) -> web.Response:
         return await read(index_pool, answers.threads, _parse(request, ThreadsQuery))
 
     async def scrape(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        body = generate_latest(backend.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    handlers: dict[str, Handler] = {
+    api: dict[str, Handler] = {"/threads": threads, "/threads/{thread:.+}": ranking, "/ranking": ranking}
+    others: dict[str, Handler] = {
         "/": _file(_PAGE / "index.html"),
         **{f"/page/{file.name}": _file(file) for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES},
-        "/threads": threads,
-        "/threads/{thread:.+}": ranking,
-        "/ranking": ranking,
         "/openapi.json": _describe,
         "/metrics": scrape,
-        "/livez": _probe(health.not_live, status),
-        "/readyz": _probe(health.not_ready, status),
+        "/livez": _probe(backend.not_live),
+        "/readyz": _probe(backend.not_ready),
         r"/{rest:[\s\S]*}": _nothing,
     }
-    return [web.route("*", path, _guarded(handler)) for path, handler in handlers.items()]
+    return [
+        *(web.route("*", path, _timed(_guarded(handler), seconds)) for path, handler in api.items()),
+        *(web.route("*", path, _guarded(handler)) for path, handler in others.items()),
+    ]
+
+
+def _timed(handler: Handler, seconds: Histogram) -> Handler:
+    async def timed(request: web.Request) -> web.StreamResponse:
+        start = time.monotonic()
+        response = await handler(request)
+        seconds.labels(response.status).observe(time.monotonic() - start)
+        return response
+
+    return timed
 
 
 def _guarded(handler: Handler) -> Handler:
@@ -103,20 +140,24 @@ def _guarded(handler: Handler) -> Handler:
         except BadInput as error:
             response = _error(400, str(error))
         except Unavailable as error:
-            _warn(str(error), minute=time.monotonic() // 60)
+            log_sql_fault(str(error))
             response = _error(503, "the database is not available; try again")
         except Exception:
             log.exception("a request failed")
-            response = _error(500, "the worker's log has the cause")
+            response = _error(500, "the server's log has the cause")
         response.headers.update(_HEADERS)
         return response
 
     return guarded
 
 
+def log_sql_fault(cause: str) -> None:
+    """Once a minute for each cause, however many requests fail."""
+    _warn(cause, minute=time.monotonic() // 60)
+
+
 @lru_cache(8)
 def _warn(cause: str, minute: float) -> None:
-    """Once a minute for each cause, however many requests fail."""
     log.warning("cannot read %s", cause)
 
 
@@ -149,9 +190,9 @@ def _file(path: Path) -> Handler:
     return serve
 
 
-def _probe(faults: Callable[[Status, float], list[str]], status: Status) -> Handler:
+def _probe(faults: Callable[[float], list[str]]) -> Handler:
     async def answer(_: web.Request) -> web.Response:
-        reasons = faults(status, time.monotonic())
+        reasons = faults(time.monotonic())
         return _json(Health(not reasons, reasons), 503 if reasons else 200)
 
     return answer

@@ -94,7 +94,7 @@ async function refresh() {
     if (thread) await showThread(thread);
     else notice = "No threads yet. They appear here as votes arrive.";
   } catch (error) {
-    [state, notice] = error.answered ? ["Waiting", error.message] : ["Offline", "The worker does not answer. Trying again."];
+    [state, notice] = error.answered ? ["Waiting", error.message] : ["Offline", "The server does not answer. Trying again."];
   }
   say($("state"), paused ? "Paused" : state);
   $("state").classList.toggle("live", !paused && state === "Live");

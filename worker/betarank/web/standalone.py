@@ -1,0 +1,49 @@
+"""The read API and the live page in a process of their own, which needs nothing but SQL."""
+
+import asyncio
+import gc
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from betarank.columns.preload import preload
+from betarank.settings import Settings
+from betarank.store.queries import Reader
+from betarank.web.metrics import serve_registry
+from betarank.web.routes import CONNECTIONS, Backend, routes_to
+from betarank.web.server import serving
+from betarank.web.sql_watch import SqlWatch
+from betarank.web.warm_up import warm_up
+
+# Seconds between looks at SQL. Readiness is this fresh, and each look is a few small queries.
+LOOK_SECONDS = 1
+
+
+def serve(settings: Settings, prefix: str | None) -> None:
+    """Returns after SIGTERM or SIGINT, perhaps with threads that still wait for SQL."""
+    sql = SqlWatch(Reader(settings.database_url, CONNECTIONS + 1), prefix)
+    sql.look()  # First, or the message about a wrong setting would wait for the kernels.
+    preload([warm_up])
+    gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    gc.enable()
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_serve(settings, sql))
+
+
+async def _serve(settings: Settings, sql: SqlWatch) -> None:
+    loop, task, looker = asyncio.get_running_loop(), asyncio.current_task(), ThreadPoolExecutor(1)
+    assert task
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, task.cancel)
+    backend = Backend(
+        sql.snapshot,
+        sql.is_stored_method,
+        not_live=lambda _: [],  # The loop has answered, and a restart would not mend SQL.
+        not_ready=sql.not_ready,
+        registry=serve_registry(sql.unreadable_seconds),
+    )
+    await loop.run_in_executor(looker, sql.look)  # The first may be a minute old, if kernels were compiled.
+    async with serving(settings.http, routes_to(backend, settings.memory)):
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            await loop.run_in_executor(looker, sql.look)
