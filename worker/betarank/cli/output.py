@@ -28,9 +28,20 @@ _FORMULA_INSIDE = re.compile(r"(?<=;)(?=[ \"]*[-+=@])")
 
 def write(pages: Iterable[Page], form: str) -> None:
     """There must be a page, if only an empty one."""
+    write_texts({"table": _table, "csv": _csv, "json": _json}[form](pages))
+
+
+def write_json(value: object) -> None:
+    import msgspec
+
+    indented = msgspec.json.format(msgspec.json.encode(value)).decode()
+    write_texts([printable(indented), "\n"])  # Its escapes are JSON's own.
+
+
+def write_texts(texts: Iterable[str]) -> None:
     if not sys.stdout:
         raise Failure("standard output is closed")
-    for text in {"table": _table, "csv": _csv, "json": _json}[form](pages):
+    for text in texts:
         sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale.
 
 
