@@ -41,14 +41,16 @@ class Truth:
         return sum(thread.startswith(RACE) for thread in self.model.ended)
 
     def objections(self, reader):
-        """What this reader should never have seen."""
+        """What this reader should never have seen. A comment may go back once for each restore."""
         for comment, states in list(reader.seen.items()):
-            reached = 0
-            for state in states:
+            reached, restores = 0, list(reader.restores[comment])
+            for seen, state in enumerate(states):
                 steps = self._steps[comment].get(state)
                 if not steps:
                     yield f"{reader.name} showed {comment} as {state}, which the input never had"
                     break
+                if steps[-1] < reached and restores and restores.pop(0) <= seen:
+                    reached = 0
                 if steps[-1] < reached:
                     yield f"{reader.name} showed {comment} going back to {state}"
                     break

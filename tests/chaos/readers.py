@@ -13,6 +13,8 @@ class Reader:
         self.site, self.reads = site, 0
         self.seen = defaultdict(list)
         """For each (thread, comment), one (parent, up, down) after another."""
+        self.restores = defaultdict(list)
+        """For each of those, how many states had been seen at each restore."""
 
     def note(self, thread, comment, *state):
         states = self.seen[thread, comment]

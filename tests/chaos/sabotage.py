@@ -1,9 +1,11 @@
-"""The `betarank` command with faults: `python -m tests.chaos.sabotage FAULT... run FLAG...`.
+"""The `betarank` command with faults: `python -m tests.chaos.sabotage FAULT... -- COMMAND FLAG...`.
 
 A fault is one of `CHANGES`, or HARM-MOMENT-STEP, as in `kill-after-commit`. The second kind strike once
-each, in the order given. `fail-after` is a step that worked but lost its reply.
+each, in the order given. `fail-after` is a step that worked but lost its reply. A fourth part says how often
+the step passes first, as in `kill-before-commit-12`.
 """
 
+import asyncio
 import math
 import signal
 import sys
@@ -15,6 +17,8 @@ from collections import Counter
 from betarank.cli import main
 from betarank.kafka.errors import Transient
 from betarank.kafka.producer import Producer
+from betarank.kafka.reader import Reader
+from betarank.state.head import Head
 from betarank.store import database
 from betarank.stream import memory
 from betarank.stream.pace import Pace
@@ -30,10 +34,10 @@ class Plan:
         self._faults, self._passes = [fault.split("-") for fault in faults], Counter()
 
     def reach(self, moment, step):
-        if not self._faults or self._faults[0][1:] != [moment, step]:
+        if not self._faults or self._faults[0][1:3] != [moment, step]:
             return
         self._passes[step] += 1
-        if self._passes[step] <= PASSES[step]:
+        if self._passes[step] <= int([*self._faults[0], PASSES[step]][3]):
             return
         harm = self._faults.pop(0)[0]
         print(f"struck: {harm}-{moment}-{step}", flush=True)
@@ -80,9 +84,21 @@ def depose_leader():
     catch_up = Replica.catch_up
 
     async def cut_short(self):
-        Replica.catch_up = catch_up
-        await catch_up(self, until=3)
-        self.reader.position = 1
+        Replica.catch_up, read = catch_up, self.reader.read
+
+        async def read_to_checkpoint_3():
+            records = await read()
+            for count, (key, value) in enumerate(records.pairs(), 1):
+                if key == b"head" and Head.load(value).checkpoint == 3:
+                    self.reader.position = 1
+                    return records.take(slice(count))
+            return records
+
+        self.reader.read = read_to_checkpoint_3
+        await self.read()
+        while self.reader.position > 1:
+            await self.read()
+        self.reader.read = read
 
     Replica.catch_up = cut_short
 
@@ -97,6 +113,28 @@ def squeeze_cache():
     memory._LARGEST_PART = math.inf
 
 
+def deafen_to_forwarded():
+    """What is forwarded stays on its way."""
+    fetch = Reader._fetch
+
+    async def unanswered(self, *arguments):
+        await asyncio.sleep(math.inf if self.topic.name.endswith(".forwarded") else 0)
+        return await fetch(self, *arguments)
+
+    Reader._fetch = unanswered
+
+
+def slow_copies():
+    """A backup's partitions are of moments that lie far apart, so that much is forwarded between them."""
+    catch_up = Replica.catch_up
+
+    async def late(self):
+        await asyncio.sleep(0.7)
+        await catch_up(self)
+
+    Replica.catch_up = late
+
+
 CHANGES = {
     "squeezed-cache": squeeze_cache,
     "small-cache": lambda: setattr(memory, "_CACHES", memory._CACHES / 500),
@@ -104,6 +142,8 @@ CHANGES = {
     "without-mark": remove_mark,
     "deposed-leader": depose_leader,
     "no-temporary-folder": lambda: setattr(tempfile, "tempdir", "/dev/null"),
+    "deaf-to-forwarded": deafen_to_forwarded,
+    "slow-copies": slow_copies,
     "small-steps": lambda: setattr(Pace, "share", 1 / 1024),
 }
 
@@ -119,6 +159,6 @@ def sabotage(faults):
 
 
 if __name__ == "__main__":
-    command = sys.argv.index("run")
+    command = sys.argv.index("--")
     sabotage(sys.argv[1:command])
-    main(sys.argv[command:], prog_name="betarank")
+    main(sys.argv[command + 1 :], prog_name="betarank")

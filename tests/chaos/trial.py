@@ -5,8 +5,9 @@ import signal
 import subprocess
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 from tests.chaos.checker import Truth, fallen_versions
 from tests.chaos.load import LASTING_THREADS, Load
@@ -24,6 +25,7 @@ class Trial(ExitStack):
         self._flags += ["--database", database or site.database]
         self.bombs = []
         """The partition and the first and last offset of each batch that is too large."""
+        self.restores = 0
         self.started, self.running = [], []
         """Every worker so far, and those that have no reason to exit."""
         site.create_topic("rankings", {"cleanup.policy": "compact"})
@@ -54,6 +56,15 @@ class Trial(ExitStack):
 
     def stop(self, worker):
         self._end(worker, signal.SIGTERM, 0)
+
+    @contextmanager
+    def going_back(self):
+        """Around a restore. Afterwards readers see tallies go back, and bad records are rejected again."""
+        yield
+        self.restores += 1
+        for reader in (self.topic, self.sql):
+            for comment, states in list(reader.seen.items()):
+                reader.restores[comment].append(len(states))
 
     def wait(self, check):
         """As `eventually`, but a worker that exits by itself ends the wait."""
@@ -107,8 +118,9 @@ class Trial(ExitStack):
                 assert not stale, f"{reader.name} stays wrong on {len(stale)} comments, such as {stale[0]}"
             assert site.in_sql() == groups, "SQL differs from the votes topic"
             assert site.in_topic() == groups, "the rankings topic differs from the votes topic"
-            places = [_place(dict(record.headers())) for record in site.records("rejected")]
-            assert sorted(places) == sorted(truth.rejected), "bad records were not rejected once each"
+            places = Counter(_place(dict(record.headers())) for record in site.records("rejected"))
+            assert sorted(places) == sorted(truth.rejected), "other records were rejected than the bad ones"
+            assert max(places.values(), default=0) <= 1 + self.restores, "a record was rejected too often"
 
         try:
             self.wait(converged)

@@ -1,4 +1,4 @@
-"""Write what this version stores into a new folder: python -m tests.formats.record FOLDER."""
+"""Write what this version stores into new folders: python -m tests.formats.record FOLDER BACKUP_FOLDER."""
 
 import base64
 import gzip
@@ -32,7 +32,7 @@ def history():
     return events, [{"type": "erase", "voter": voter, "mode": mode} for voter, mode in modes.items()]
 
 
-def record(folder, brokers, postgres):
+def record(folder, backup_folder, brokers, postgres):
     events, erasures = history()
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -53,6 +53,7 @@ def record(folder, brokers, postgres):
         dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", postgres], text=True)
         lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\", "SET "))]
         write(folder / "postgresql.sql.gz", "\n".join(lines))
+        site.command("backup", backup_folder / "backup")
         changelog = [
             [partition, key.decode(), value and base64.b64encode(value).decode()]
             for (partition, key), value in site.changelog().items()
@@ -61,6 +62,7 @@ def record(folder, brokers, postgres):
     assert kinds >= {"head", "thread", "erasures", "voters", "filter", "tallies"}, kinds
     write(folder / "changelog.json.gz", json.dumps(changelog))
     write(folder / "events.json.gz", json.dumps(events + erasures))
+    write(backup_folder / "sent.json.gz", json.dumps(events + erasures))
 
 
 def write(path, text):
@@ -68,6 +70,8 @@ def write(path, text):
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).mkdir()
+    folders = [Path(name) for name in sys.argv[1:]]
+    for each in folders:
+        each.mkdir()
     with servers.kafka_cluster() as (kafka,), servers.Postgres() as server:
-        record(Path(sys.argv[1]), kafka.address, f"{server.url}/postgres")
+        record(*folders, kafka.address, f"{server.url}/postgres")

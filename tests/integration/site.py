@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sqlite3
+import subprocess
 import sys
 import time
 import urllib.error
@@ -14,7 +15,14 @@ from pathlib import Path
 
 import psycopg
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+)
 
 from betarank.local.child import LOOPBACK, Child, free_port
 
@@ -48,15 +56,18 @@ def assert_same_groups(found, expected):
             assert has == should, f"{group}, position {position}"
 
 
+def program(sabotage):
+    """The command, with faults of tests/chaos/sabotage.py."""
+    return [sys.executable, "-P", SABOTAGE, *sabotage, "--"] if sabotage else [BETARANK]
+
+
 class Worker(Child):
     """A `betarank run` process."""
 
     def __init__(self, flags, data, log, sabotage=(), **options):
-        """`sabotage` has faults of tests/chaos/sabotage.py."""
         self.http, self.data = f"{LOOPBACK}:{free_port()}", data
-        program = [sys.executable, "-P", SABOTAGE, *sabotage] if sabotage else [BETARANK]
         super().__init__(
-            [*program, "run", "--http", self.http, "--data", data, *map(str, flags)], log, **options
+            [*program(sabotage), "run", "--http", self.http, "--data", data, *map(str, flags)], log, **options
         )
 
     def get(self, path):
@@ -119,6 +130,29 @@ class Site(ExitStack):
         if ready:
             worker.wait_until_ready()
         return worker
+
+    def command(self, *words, status=0, sabotage=()):
+        """Run a command on this site's Kafka and prefix, and return all that it printed."""
+        done = subprocess.run(
+            [*program(sabotage), *map(str, words), "--brokers", self.brokers, "--prefix", self.prefix],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=2 * PATIENCE_S,
+        )
+        assert status in (None, done.returncode) and "Traceback" not in done.stdout, done.stdout
+        return done.stdout
+
+    def delete_topic(self, name):
+        self.admin.delete_topics([self.topic(name)])[self.topic(name)].result()
+        eventually(lambda: self.topic(name) not in self.admin.list_topics(timeout=30).topics)
+
+    def set_partitions(self, name, count):
+        self.admin.create_partitions([NewPartitions(self.topic(name), count)])[self.topic(name)].result()
+        eventually(lambda: self.partitions_of(name) == count)
+
+    def partitions_of(self, name):
+        return len(self.admin.list_topics(timeout=30).topics[self.topic(name)].partitions)
 
     def topic(self, name):
         return f"{self.prefix}.{name}"

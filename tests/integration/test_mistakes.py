@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
+from confluent_kafka.admin import ConfigResource, NewTopic
 
 from betarank.state.checksums import seal_json
 from tests.integration.operating import (
@@ -31,15 +31,6 @@ def running(site, *flags):
     return worker
 
 
-def delete_topic(site, role):
-    site.admin.delete_topics([site.topic(role)])[site.topic(role)].result()
-    eventually(lambda: site.topic(role) not in site.admin.list_topics(timeout=30).topics)
-
-
-def set_partitions(site, role, count):
-    site.admin.create_partitions([NewPartitions(site.topic(role), count)])[site.topic(role)].result()
-
-
 def empty_database(site):
     site.query("drop schema public cascade; create schema public")
 
@@ -59,7 +50,9 @@ def votes_lost_to_retention(site):
         expire(site, "votes")
     site.send(upvotes(1), partition=HOME)
     for message in (stop_message(worker), refusal(site)):
-        says(message, f"{site.topic('votes')}[{HOME}] has lost offsets", " to 6 ", "--accept-gap", "--prefix")
+        says(
+            message, f"{site.topic('votes')}[{HOME}] has lost offsets", " to 6 ", "--accept-gap", "send again"
+        )
     site.send([{"type": "thread", "thread": "lost", "status": "deleted"}])
     worker = site.worker("--accept-gap")
     site.settles_on(counted(4))
@@ -74,7 +67,7 @@ def a_votes_topic_that_was_cut_back(site):
     assert running(site).stop() == 0
     head = json.loads(site.changelog()[HOME, b"head"])
     del head["checksum"]
-    head["position"]["offsets"]["votes"] = 50
+    head["position"]["votes"][str(HOME)]["offset"] = 50
     forge(site, "changelog", "head", seal_json(json.dumps(head).encode()))
     says(refusal(site), "was cut back from offset 50 to 2", "--accept-gap")
     site.worker("--accept-gap")
@@ -85,7 +78,7 @@ def a_votes_topic_that_was_cut_back(site):
 def a_recreated_votes_topic(site):
     worker = running(site)
     with worker.paused():
-        delete_topic(site, "votes")
+        site.delete_topic("votes")
         site.send(upvotes(4), partition=HOME)  # More than before, so that the old offset exists again.
     says(stop_message(worker), site.topic("votes"), "was deleted")
     says(refusal(site), site.topic("votes"), "deleted and created again", "--accept-gap")
@@ -95,7 +88,7 @@ def a_recreated_votes_topic(site):
 
 def a_deleted_forwarded_topic(site):
     worker = running(site)
-    delete_topic(site, "forwarded")
+    site.delete_topic("forwarded")
     says(stop_message(worker), site.topic("forwarded"), "was deleted")
     says(refusal(site), site.topic("forwarded"), "deleted and created again", "--accept-gap")
     site.worker("--accept-gap")
@@ -105,7 +98,7 @@ def a_deleted_forwarded_topic(site):
 
 def a_recreated_rankings_topic(site):
     worker = running(site)
-    delete_topic(site, "rankings")
+    site.delete_topic("rankings")
     says(stop_message(worker), site.topic("rankings"), "was deleted")
     site.worker()
     site.settles_on(counted(3))
@@ -113,23 +106,17 @@ def a_recreated_rankings_topic(site):
 
 def a_deleted_changelog(site):
     worker = running(site)
-    delete_topic(site, "changelog")
+    site.delete_topic("changelog")
     says(stop_message(worker), site.topic("changelog"), "was deleted")
-    says(refusal(site, "--accept-gap"), "tallies were deleted", "new --prefix")
-    delete_topic(site, "rankings")  # Counting anew would meet the forwarded vote twice.
+    says(refusal(site, "--accept-gap"), "tallies were deleted", "betarank restore")
+    site.delete_topic("rankings")  # Counting anew would meet the forwarded vote twice.
     empty_database(site)
-    says(refusal(site, "--accept-gap"), site.topic("forwarded"), "twice", "new --prefix")
+    says(refusal(site, "--accept-gap"), site.topic("forwarded"), "twice", "betarank restore")
 
 
-def a_changed_partition_count(site):
-    worker = running(site)
-    set_partitions(site, "votes", 3)
-    for message in (stop_message(worker), refusal(site)):
-        says(message, f"{site.topic('votes')} has 3 partitions where 2 are expected", "new --prefix")
-    for role in ("forwarded", "changelog", "rankings", "rejected"):
-        set_partitions(site, role, 3)
-    says(refusal(site), "have 3 partitions, not 2", "--partitions")
-    says(refusal(site, "--partitions=3"), "has 3 partitions where 2 are expected", "new --prefix")
+def another_partition_count_and_another_prefix(site):
+    assert running(site).stop() == 0
+    says(refusal(site, "--partitions=3"), "has 2 partitions, not 3", "--partitions", "betarank resize")
 
     (folder := site.folder / "new").mkdir()
     new = site.enter_context(Site(site.brokers, f"{site.prefix}-new", folder, site.database, partitions=3))
@@ -155,7 +142,7 @@ def a_compacted_votes_topic_and_a_changelog_that_deletes(site):
         says(message, site.topic("changelog"), "delete stored tallies", "set cleanup.policy=compact.")
     expire(site, "changelog")
     site.alter_topic("changelog", {"cleanup.policy": "compact"})
-    says(refusal(site, "--accept-gap"), site.topic("changelog"), "has lost records", "new --prefix")
+    says(refusal(site, "--accept-gap"), site.topic("changelog"), "has lost records", "betarank restore")
 
 
 def a_newer_stored_format(site):
@@ -236,10 +223,10 @@ def ready_made_topics_that_do_not_fit(site):
     site.alter_topic("rankings", {"cleanup.policy": "compact", "max.message.bytes": 100_000})
     says(refusal(site), site.topic("rankings"), "max.message.bytes=1048588")
     site.alter_topic("rankings", {"max.message.bytes": 1_048_588})
-    delete_topic(site, "votes")
+    site.delete_topic("votes")
     site.admin.create_topics([NewTopic(site.topic("votes"), 1)])[site.topic("votes")].result()
     says(refusal(site), f"{site.topic('votes')} has 1 partitions", "raise its count to 2")
-    set_partitions(site, "votes", 2)
+    site.set_partitions("votes", 2)
     running(site)
 
 
@@ -283,7 +270,7 @@ outcomes = pytest.fixture(side_by_side, scope="module", name="outcomes")
     "case",
     [
         a_compacted_votes_topic_and_a_changelog_that_deletes,
-        a_changed_partition_count,
+        another_partition_count_and_another_prefix,
         votes_lost_to_retention,
         another_method_or_prior,
         a_deleted_changelog,

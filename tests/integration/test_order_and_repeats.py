@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 from tests import servers
 from tests.integration.operating import HOME, counted, metrics, side_by_side, stop_message, upvotes
 from tests.integration.site import PATIENCE_S, eventually
-from tests.integration.test_mistakes import delete_topic, refusal, running, says
+from tests.integration.test_mistakes import refusal, running, says
 from tests.integration.test_outages import with_own
 
 THREADS = [f"t{number}" for number in range(100)]
@@ -67,7 +67,7 @@ def recreate(site, roles, *, restamp=False, config=None):
     """Put a copy in each topic's place, as on a new cluster. It has another id and no markers."""
     for role in roles:
         records, producer = site.records(role), Producer(site.client | {"enable.idempotence": True})
-        delete_topic(site, role)
+        site.delete_topic(role)
         site.create_topic(role, COMPACTED if role in ("changelog", "rankings") else config)
         for record in records:
             timestamp = 0 if restamp else record.timestamp()[1]
@@ -98,7 +98,7 @@ def a_copy_of_all_topics(site):
 def a_copy_that_arrives_after_the_worker(site):
     stopped_with_unread_votes(site)
     records = site.records("votes")
-    delete_topic(site, "votes")
+    site.delete_topic("votes")
     assert site.worker("--accept-gap").stop() == 0
     site.worker()
     for record in records:

@@ -54,6 +54,7 @@ def goes_on_from(site, events):
     assert Model(events).erased <= {event.get("voter") for event in later}
     site.send(later)
     site.settles_on(Model(events + later).groups())
+    return events + later
 
 
 def opens_whole(folder, kind, site):

@@ -1,15 +1,16 @@
-"""An erasure takes effect in the order sent, in whatever order the partitions' events arrive."""
+"""Events take effect in the order sent, in whatever order the partitions' events arrive."""
 
 import math
 import random
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from betarank.events.batch import Kind
 from betarank.state.clock import TICKS_A_MILLISECOND, event_times
-from tests.reference_threads import Model
+from tests.reference_threads import Model, random_events
 from tests.state.driver import Driver, as_batch, assert_no_stray_records, voter_records
 
 DOORS, THREADS, COMMENTS, NOW = 3, 8, 8, 10**12
@@ -62,6 +63,21 @@ def test_any_interleaving_of_partitions_ends_as_the_order_sent_does(seed):
     kept = sum(len(comment.votes) for thread in model.threads.values() for comment in thread.values())
     assert driver.state.head.voter_records == voter_records(driver) == kept
     assert_no_stray_records(driver)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_events_with_no_version_end_as_the_order_sent_does_when_later_ones_arrive_first(seed):
+    """As when producers move a thread to a partition that was added."""
+    rng, driver = random.Random(seed), Driver()
+    sent = [event | {"version": None} for event in random_events(rng, 600, 3, 6, 4, ending=0, erasing=0)]
+    sent.append({"type": "thread", "thread": "t0", "status": "closed"})
+    cuts = sorted(rng.sample(range(len(sent)), 5))
+    for start, end in rng.sample(list(pairwise([0, *cuts, len(sent)])), 6):
+        driver.state.apply(as_batch(sent[start:end]), np.arange(start, end) + 1)
+        driver.checkpoint()
+        driver.restart()
+    driver.state.settle(len(sent))
+    assert driver.settle() == Model(sent).groups()
 
 
 def test_times_follow_the_offsets_whatever_the_timestamps_say():

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 from betarank.store import database
 from betarank.stream import copier
+from betarank.stream.layout import Layout
 from betarank.stream.memory import SQL_ROWS_MAX
 from betarank.stream.solo import Solo
 from betarank.stream.status import PartitionStatus
@@ -31,8 +32,8 @@ class Copying(ExitStack):
         self.taken, self.written, self.faults, self.ahead = [], [], [], []
         self.loop, self._committed = asyncio.new_event_loop(), asyncio.Lock()
         self._copier = copier.Copier(
-            self.database, "site", 0, self.driver.state, SimpleNamespace(sql_rows=rows_max), Solo(),
-            self._committed, self.status, self.ahead.append,
+            self.database, "site", 0, Layout(1, 1), self.driver.state, SimpleNamespace(sql_rows=rows_max),
+            Solo(), self._committed, self.status, self.ahead.append,
         )  # fmt: skip
 
     def __enter__(self):

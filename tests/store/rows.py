@@ -51,12 +51,12 @@ def mark(writes):
     return Mark("state", writes, writes, writes)
 
 
-def put(database, rows, partition=0, method=None, replaced=None, **options):
+def put(database, rows, partition=0, partitions=1, method=None, replaced=None, **options):
     """Write the next checkpoint."""
     since = database.mark(partition)
     to = mark(since.checkpoint + 1 if since else 1)
     rows = rows_of(rows, **options)._replace(replaced=replaced if since else (b"", None))
-    database.write(partition, since, to, method or Method("pairwise"), rows)
+    database.write(partition, partitions, since, to, method or Method("pairwise"), rows)
 
 
 def sql(url, *statements):

@@ -119,14 +119,14 @@ def test_a_thread_ahead_of_the_walk_gets_all_that_it_lacks_with_its_next_vote(ur
     assert seen == [[1, 1, 1, 1]] + [[3, 2, 2, 2]] * (len(seen) - 1)
 
 
-def test_a_rebuild_removes_its_partitions_stray_rows_and_no_others(store, url):
+def test_a_rebuild_removes_stray_rows_whatever_partition_they_name(store, url):
     driver, places = filled(url), ["a", "t02x", "t04x", "z"]
     put(store, [Row("a", thread=thread) for thread in places] + [Row("x", thread="t03", parent="a")])
-    put(store, [Row("a", thread=f"{thread}, of another") for thread in places], partition=1)
+    sql(url, "update betarank_comments set partition = 1 where thread = 't02x'")
     sql(url, "delete from betarank_marks where partition = 0")
     with Copying(url, successor(driver), ROWS_MAX) as copying:
         copying.catch_up()
-    expected = Model(votes()).groups() | {(f"{thread}, of another", None): [("a", 0, 0)] for thread in places}
+    expected = Model(votes()).groups()
     assert groups(url) == expected
     assert set(sql(url, "select thread, nullif(parent, '') from betarank_groups")) == set(expected)
 

@@ -10,6 +10,7 @@ from itertools import groupby
 
 import pytest
 
+from betarank.events.partition import homes_of
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store import database as writer
@@ -127,22 +128,35 @@ def test_of_writers_that_race_from_one_mark_exactly_one_wins(store, url):
         assert (store.mark(0).checkpoint, view(url)[0][4]) == (winner, winner)
 
 
-def test_a_first_write_removes_what_its_partition_left_and_no_more(store, reader, url):
-    put(store, [Row("a", thread="old"), Row("b", thread="hidden", tier=REMOVED)], partition=1)
-    put(store, [Row("a", thread="other")], partition=2)
-    sql(url, "delete from betarank_marks where partition = 1")
-    put(store, [Row("a", thread="new")], partition=1)
+def test_a_rebuild_removes_its_own_threads_whatever_partition_they_name_and_no_others(store, url):
+    old, hidden, new, other = "t", "u", "d", "a"
+    assert homes_of([each.encode() for each in (old, hidden, new, other)], 2) == [1, 1, 1, 0]
+    put(store, [Row("a", thread=old), Row("b", thread=hidden, tier=REMOVED), Row("a", thread=other)])
+    put(store, [Row("a", thread=new)], partition=1, partitions=2)
+    put(store, [], replaced=(b"b", None), partitions=2)
     for table in ("comments", "groups"):
-        assert sql(url, f"select thread from betarank_{table} order by 1") == [("new",), ("other",)]
+        assert sql(url, f"select thread, partition from betarank_{table} order by 1") == [
+            (other, 0),
+            (new, 1),
+        ]
+
+
+def test_after_a_move_no_earlier_owner_can_write(store):
+    for partition in range(3):
+        put(store, [], partition=partition, partitions=3)
+    store.outdate_marks(100, partitions=2)
+    for partition in range(3):
+        with pytest.raises(MarkMoved):
+            store.write(partition, 3, mark(1), mark(2), Method(), rows_of([Row("a")]))
+    assert [store.mark(partition) for partition in (1, 2)] == [mark(1)._replace(newest=100), None]
 
 
 def test_a_range_is_replaced_from_its_start_to_before_its_end_in_the_order_of_bytes(store, url):
     put(store, [Row("a", thread=thread) for thread in ["B", "a", "a ", "b", "é", "\uffff", "😀"]])
-    put(store, [Row("a", thread="c")], partition=1)
     put(store, [Row("new", thread="b")], replaced=(b"a", "\uffff".encode()))
     put(store, [], replaced=("😀".encode(), None))
-    assert [(row[0], row[3]) for row in view(url)] == [("B", "a"), ("b", "new"), ("c", "a"), ("\uffff", "a")]
-    assert sql(url, "select thread from betarank_groups order by 1") == [("B",), ("b",), ("c",), ("\uffff",)]
+    assert [(row[0], row[3]) for row in view(url)] == [("B", "a"), ("b", "new"), ("\uffff", "a")]
+    assert sql(url, "select thread from betarank_groups order by 1") == [("B",), ("b",), ("\uffff",)]
 
 
 def test_a_write_that_fails_late_leaves_nothing_and_can_be_retried(store, url):

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def write(driver, store, rows_max=10**6):
     head, unsent, since = driver.state.head, driver.state.unsent, store.mark(0)
     rows = unsent.take(rows_max)
-    store.write(0, since, Mark(head.identity, unsent.complete, head.checkpoint), Method(), rows)
+    store.write(0, 1, since, Mark(head.identity, unsent.complete, head.checkpoint), Method(), rows)
 
 
 def in_topic(driver):

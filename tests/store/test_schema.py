@@ -74,7 +74,7 @@ def test_a_backup_of_revision_0001_that_is_restored_under_a_worker_is_a_passing_
         with pytest.raises(Unavailable, match="format 0001"):
             store.mark(0)
         with pytest.raises(Unavailable, match="format 0001"):
-            store.write(0, mark(1), mark(2), Method(), rows_of([Row("b")]))
+            store.write(0, 1, mark(1), mark(2), Method(), rows_of([Row("b")]))
         store.open("stored")
         assert store.mark(0).writes == 0
 

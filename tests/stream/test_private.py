@@ -38,7 +38,7 @@ def test_asking_about_a_topic_does_not_create_it():
 
 def app(folder=None, count=1):
     topics = Topics(*(Topic(role, "", [None] * count) for role in Topics._fields))
-    return App(Cluster(Settings()), topics, folder)
+    return App(Cluster(Settings()), topics, count, folder)
 
 
 def test_the_faust_table_holds_the_records_of_the_partitions_that_are_open(tmp_path):

@@ -1,4 +1,4 @@
-"""The last record of each key in a partition of the rankings topic, kept on disk in the order of groups."""
+"""One partition's last record of each key of the rankings topic, kept on disk in the order of groups."""
 
 from collections.abc import Iterator
 from itertools import chain, groupby
@@ -6,11 +6,15 @@ from itertools import chain, groupby
 import msgspec
 from xxhash import xxh3_128_digest
 
+from betarank.admin.copies import unless_stuck
 from betarank.disk.local_store import Bookmark, LocalStore
-from betarank.events.ranking import VERSION_HEADER, Ranking
+from betarank.events.partition import homes_of, overlapping
+from betarank.events.ranking import KEY_SEPARATOR, VERSION_HEADER, Ranking
+from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from betarank.kafka.reader import Reader
 from betarank.kafka.records import parse_headers
 from betarank.state.changelog import scan_all
+from betarank.stream.layout import Layout
 
 Group = tuple[str, str]
 """A thread and a parent, which is empty at the top level."""
@@ -33,12 +37,20 @@ _unpack = msgspec.msgpack.Decoder(tuple[Group, bytes | None]).decode
 
 
 class LastRankings:
-    def __init__(self, reader: Reader, store: LocalStore) -> None:
-        self.reader, self._store = reader, store
+    def __init__(
+        self, cluster: Cluster, topic: Topic, layout: Layout, partition: int, store: LocalStore
+    ) -> None:
+        numbers = overlapping(partition, layout.partitions, layout.rankings)
+        self.readers = [Reader(cluster, topic, number, REQUEST_SECONDS) for number in numbers]
+        self._layout, self._partition, self._store = layout, partition, store
 
     async def catch_up(self, checkpoint: int | None = None) -> None:
         """Read to the end. A group with a record newer than the checkpoint becomes `OVERTAKEN`."""
-        reader, waiting, size = self.reader, dict[bytes, object](), 0
+        for reader in self.readers:
+            await unless_stuck(reader, self._read(reader, checkpoint))
+
+    async def _read(self, reader: Reader, checkpoint: int | None) -> None:
+        waiting, size = dict[bytes, object](), 0
         first, end = await reader.bounds()
         reader.position = max(reader.position, first)
         while reader.position < end or reader.behind:
@@ -71,12 +83,15 @@ class LastRankings:
                     yield from filter(None, self._store.get([_stored_key(group)]))
 
     def _write(self, waiting: dict[bytes, object]) -> None:
-        records = {}
-        for key, value in waiting.items():
+        records, partitions = {}, self._layout.partitions
+        homes = homes_of([key.partition(KEY_SEPARATOR)[0] for key in waiting], partitions)
+        for (key, value), home in zip(waiting.items(), homes, strict=True):
+            if home != self._partition and partitions != self._layout.rankings:
+                continue  # Since a resize, other partitions write here too.
             thread, _, parent = key.decode(errors="replace").replace("\0", "\ufffd").partition("\x1f")
             packed = _pack(((thread, parent), None if value is OVERTAKEN else value))
             records[_stored_key((thread, parent))] = None if value is None else packed
-        self._store.write(list(records.items()), Bookmark(self.reader.position, 0))
+        self._store.write(list(records.items()), Bookmark(0, 0))
 
 
 def _stored_key(group: Group) -> bytes:

@@ -77,9 +77,9 @@ def load(
     return Settings(**{name: _parse(name, given) for name, given in values.items()})
 
 
-def parse_flag(name: str, text: str) -> Any:
-    """A setting's value, for a command that declares the flag itself."""
-    return _parse(name, _Given(flag(name), text))
+def parse_flag(name: str, text: str, called: str = "") -> Any:
+    """A setting's value, for a command that declares the flag itself, perhaps `called` otherwise."""
+    return _parse(name, _Given(called or flag(name), text))
 
 
 def flag(key: str) -> str:

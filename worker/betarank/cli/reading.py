@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 import zoneinfo
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -17,15 +16,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from betarank.cli.progress import progress_bar
 from betarank.cli.terminal import warn
 from betarank.errors import BadInput
 from betarank.files.layout import Layout, parse_columns
 
 if TYPE_CHECKING:
     from betarank.files.lines import Chunk
-
-# Seconds. A bar that is gone before it can be read is only a flicker.
-_PROGRESS_AFTER = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,25 +57,12 @@ class Source:
             yield Source(file, self.name, replace(self.layout, warn=lambda _: None)), count
 
     def _with_progress(self, chunks: Iterator["Chunk"], doing: str) -> Generator["Chunk"]:
-        from rich import progress
-        from rich.console import Console
-
-        size = os.fstat(self.file.fileno()).st_size if self.file.seekable() else None
-        columns = progress.TextColumn(doing), progress.BarColumn(), "{task.fields[events]:,} events"
-        bar = progress.Progress(
-            *columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True
-        )
-        task, events, started = bar.add_task(doing, total=size, events=0), 0, time.monotonic()
-        try:
+        size, events = os.fstat(self.file.fileno()).st_size if self.file.seekable() else None, 0
+        with progress_bar(doing, size) as show:
             for chunk in chunks:
                 yield chunk
                 events += len(chunk.line)
-                bar.update(task, completed=self.file.tell() if size else 0, events=events)
-                if time.monotonic() > started + _PROGRESS_AFTER:
-                    bar.start()
-        finally:
-            if bar.live.is_started:
-                bar.stop()
+                show(self.file.tell() if size else 0, f"{events:,} events")
 
 
 def with_source(*, alone: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:

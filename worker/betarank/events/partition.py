@@ -1,5 +1,7 @@
 """Which partition a thread belongs to."""
 
+from math import gcd
+
 import numpy as np
 
 from betarank.columns.arrays import Ints
@@ -16,6 +18,20 @@ def partitions_of(threads: Texts, partitions: int) -> Ints:
     for row in range(len(out)):
         out[row] = (_murmur2(threads, row) & 0x7FFFFFFF) % partitions
     return out
+
+
+def homes_of(threads: list[bytes], partitions: int) -> list[int]:
+    return list(partitions_of(Texts.of_bytes(threads), partitions).tolist())
+
+
+def overlapping(partition: int, count: int, other_count: int) -> range:
+    """Where the threads of one of `count` partitions can lie among `other_count`.
+
+    >>> list(overlapping(1, 4, 8)), list(overlapping(1, 4, 6)), list(overlapping(5, 8, 4))
+    ([1, 5], [1, 3, 5], [1])
+    """
+    step = gcd(count, other_count)
+    return range(partition % step, other_count, step)
 
 
 @lean_kernel

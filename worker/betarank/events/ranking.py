@@ -26,3 +26,6 @@ class Ranking(Struct, gc=False):
 
 VERSION_HEADER = "betarank.version"
 """A ranking that has become empty is a null, with its version in this header."""
+
+KEY_SEPARATOR = b"\x1f"
+"""The key of a group of replies is its thread, this byte and its parent."""

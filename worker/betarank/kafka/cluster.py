@@ -142,11 +142,11 @@ class Cluster:
         return answer
 
     def _merge(self, told: Topic) -> Topic:
-        """Keep each leader that is known from a later election than this broker has heard of."""
-        known, epochs = self._newest.get((told.name, told.id), told), list(told.epochs)
-        for number, (leader, epoch) in enumerate(
-            zip(known.leaders, known.epochs[: len(epochs)], strict=False)
-        ):
+        """Keep the partitions that this broker has yet to hear of, and the leaders of later elections."""
+        known = self._newest.get((told.name, told.id), told)
+        epochs = [*told.epochs, *known.epochs[len(told.epochs) :]]
+        told.leaders.extend(known.leaders[len(told.leaders) :])
+        for number, (leader, epoch) in enumerate(zip(known.leaders, known.epochs, strict=False)):
             if epoch > epochs[number]:
                 told.leaders[number], epochs[number] = leader, epoch
                 self._chosen_at -= SAME_BROKER_SECONDS

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
 from aiokafka import errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from betarank.errors import Failure
@@ -38,6 +38,32 @@ class _Try(NamedTuple):
 
 async def create_topics(cluster: Cluster, roles: dict[str, str], partitions: int) -> None:
     """`roles` has the role of each name. Someone else may be creating the same topics."""
+    await _at_controller(cluster, lambda admin: _create_with_most_replicas(cluster, admin, roles, partitions))
+
+
+async def add_partitions(cluster: Cluster, names: list[str], partitions: int) -> None:
+    """Raise these topics' counts to this one, unless someone else has."""
+
+    async def add(admin: AIOKafkaAdminClient) -> None:
+        for name in names:
+            with kafka_errors():
+                try:
+                    await admin.create_partitions({name: NewPartitions(partitions)})
+                except errors.InvalidPartitionsError:
+                    continue  # It has that many already.
+                except errors.BrokerResponseError as error:
+                    if error.retriable:
+                        raise
+                    raise Failure(
+                        f"cannot add partitions to {name} ({error}): raise its count to {partitions} "
+                        "yourself, and run this again"
+                    ) from None
+            log.info("raised %s to %d partitions", name, partitions)
+
+    await _at_controller(cluster, add)
+
+
+async def _at_controller(cluster: Cluster, job: Callable[[AIOKafkaAdminClient], Awaitable[None]]) -> None:
     deadline = time.monotonic() + CONTROLLER_SECONDS
     while True:
         admin = AIOKafkaAdminClient(
@@ -50,7 +76,7 @@ async def create_topics(cluster: Cluster, roles: dict[str, str], partitions: int
             await _metadata(cluster)
             with kafka_errors():
                 await admin.start()
-            return await _create_with_most_replicas(cluster, admin, roles, partitions)
+            return await job(admin)
         except Transient:
             if time.monotonic() > deadline:
                 raise

@@ -4,16 +4,13 @@ from typing import Any, NamedTuple
 
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import kafka_errors, raise_for
+from betarank.kafka.members import group_coordinator
 from betarank.kafka.reader import LATEST
 from betarank.kafka.requests import CONSUMER, READ_UNCOMMITTED
-from betarank.kafka.topics import same_topic
-
-_GROUP_COORDINATOR = 0
 
 
 class Committed(NamedTuple):
@@ -28,17 +25,17 @@ class Offsets:
     def __init__(self, cluster: Cluster, group: str) -> None:
         self._cluster, self._group = cluster, group
         self._connections: dict[tuple[str, int], AIOKafkaConnection] = {}
-        self._topics: dict[str, Topic] = {}
         self._coordinator: tuple[str, int] | None = None
 
-    async def ends(self, topic: Topic) -> list[int]:
-        """Each partition's high watermark."""
-        topic = self._topics.get(topic.name) or same_topic(topic, await self._cluster.describe([topic.name]))
-        self._topics[topic.name], ends = topic, {}
-        leaders = [topic.leader_of(number) for number in range(len(topic.leaders))]
+    async def ends(self, topic: Topic, isolation: int = READ_UNCOMMITTED) -> list[int]:
+        """Each partition's high watermark, or with `READ_COMMITTED` its last stable offset.
+
+        It asks the leaders that `topic` names.
+        """
+        leaders, ends = [topic.leader_of(number) for number in range(len(topic.leaders))], {}
         for leader in set(leaders):
             wanted = [(number, LATEST) for number, address in enumerate(leaders) if address == leader]
-            request = OffsetRequest(CONSUMER, READ_UNCOMMITTED, [(topic.name, wanted)])
+            request = OffsetRequest(CONSUMER, isolation, [(topic.name, wanted)])
             [(_, answers)] = (await self._ask(leader, request)).topics
             for number, code, _, offset in answers:
                 raise_for(code, topic.name)
@@ -47,10 +44,7 @@ class Offsets:
 
     async def committed(self, topic: Topic) -> list[Committed]:
         """For each partition. Those of an open transaction don't show yet."""
-        if not self._coordinator:
-            found = await self._cluster.ask(FindCoordinatorRequest(self._group, _GROUP_COORDINATOR))
-            raise_for(found.error_code, self._group)
-            self._coordinator = found.host, found.port
+        self._coordinator = self._coordinator or await group_coordinator(self._cluster, self._group)
         request = OffsetFetchRequest(self._group, [(topic.name, list(range(len(topic.leaders))))])
         response = await self._ask(self._coordinator, request)
         raise_for(response.error_code, self._group)
@@ -63,7 +57,7 @@ class Offsets:
     def close(self) -> None:
         for connection in self._connections.values():
             connection.close()
-        self._connections, self._topics, self._coordinator = {}, {}, None
+        self._connections, self._coordinator = {}, None
 
     async def _ask(self, address: tuple[str, int], request: Any) -> Any:
         if address not in self._connections:

@@ -12,7 +12,7 @@ from betarank.kafka.requests import CONSUMER, READ_COMMITTED
 
 async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes) -> bytes | None:
     """Its last committed value before any open transaction. Each step back reads four times as much."""
-    end = await _last_stable_offset(cluster, topic, partition)
+    end = await last_stable_offset(cluster, topic, partition)
     size, value = 2, None  # A transaction's last record, and its marker.
     while end > 0 and value is None:
         with closing(Reader(cluster, topic, partition)) as reader:
@@ -23,7 +23,7 @@ async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes)
     return value
 
 
-async def _last_stable_offset(cluster: Cluster, topic: Topic, partition: int) -> int:
+async def last_stable_offset(cluster: Cluster, topic: Topic, partition: int) -> int:
     """Where the first open transaction starts, or else the end. A fetch from there on would wait."""
     request = OffsetRequest(CONSUMER, READ_COMMITTED, [(topic.name, [(partition, LATEST)])])
     [(_, [(_, code, _, offset)])] = (await cluster.ask_broker(topic.leader_of(partition), request)).topics

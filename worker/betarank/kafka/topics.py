@@ -1,12 +1,11 @@
 """The topics: creating those that are missing, and checking those that exist."""
 
 import asyncio
-import statistics
 from contextlib import suppress
 from typing import NamedTuple
 
 from betarank.errors import Failure
-from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
+from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.configs import (
     BATCH_BYTES_MAX,
     BATCH_BYTES_MIN,
@@ -16,12 +15,18 @@ from betarank.kafka.configs import (
     read_configs,
 )
 from betarank.kafka.coordinators import check_coordinators
-from betarank.kafka.creation import create_topics
+from betarank.kafka.creation import CONTROLLER_SECONDS, add_partitions, create_topics
 from betarank.kafka.errors import Transient, UnknownTopic, denied
 from betarank.kafka.review import review_topics
 
 PARTITIONS_DEFAULT = 12
-NEW_PREFIX = "load the history into a new --prefix and a new database"
+PARTITIONED = ("votes", "forwarded", "changelog")
+"""The roles whose topics need a partition for each of the state's."""
+RESTORE = (
+    "stop the workers, delete the changelog topic and run `betarank restore`. With no backup, load the "
+    "history into a new --prefix and a new database"
+)
+SEND_AGAIN = "send again those events that your site still has"
 
 _HARM = {
     "votes": "compaction would keep only the last vote of each thread",
@@ -30,7 +35,9 @@ _HARM = {
     "rankings": "Kafka would delete the rankings of quiet threads",
     "rejected": "it would refuse records with no key",
 }
-_OUTPUTS = ("rankings", "rejected")
+_REMEDY = {"votes": SEND_AGAIN, "forwarded": RESTORE, "changelog": RESTORE} | dict.fromkeys(
+    ("rankings", "rejected"), "delete the topic, and the worker makes a new one"
+)
 # Kafka's codes for the operations that a worker needs on every topic, and the exceptions.
 _OPERATIONS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 _NEEDLESS = {"votes": "Write", "rankings": "Read", "rejected": "Read"}
@@ -43,50 +50,62 @@ class Topics(NamedTuple):
     rankings: Topic
     rejected: Topic
 
-    @property
-    def partitions(self) -> int:
-        return len(self.votes.leaders)
 
-
-async def ensure_topics(cluster: Cluster, roles: tuple[str, ...] = Topics._fields) -> list[Topic]:
+async def ensure_topics(
+    cluster: Cluster, roles: tuple[str, ...] = Topics._fields, partitions: int | None = None
+) -> list[Topic]:
     """The topics of these roles, the votes topic first, each created if it was missing.
 
     Whoever asks for all of them is a worker, which also needs Kafka's own logs, and hears of weak settings.
+    Whoever gives `partitions` will enlarge the topics that have fewer.
     """
     settings, is_worker = cluster.settings, roles == Topics._fields
     names = {f"{settings.prefix}.{role}": role for role in roles}
     found = await cluster.describe(list(names))
-    counts = {name: len(found[name].leaders) for name in names if name in found}
-    existing = statistics.mode(counts.values()) if counts else 0
-    for name, count in counts.items():
-        if count != existing:
-            raise partitions_changed(name, count, existing)
-    if existing and settings.partitions not in (None, existing):
+    counts = {role: len(found[name].leaders) for name, role in names.items() if name in found}
+    count = partitions or counts.get("changelog") or settings.partitions or counts.get("forwarded")
+    count = count or counts.get("votes") or PARTITIONS_DEFAULT
+    if (
+        not partitions
+        and "changelog" not in counts
+        and counts.get("votes", count) < (settings.partitions or 0)
+    ):
         raise Failure(
-            f"the topics of {settings.prefix!r} have {existing} partitions, not {settings.partitions}: leave "
-            f"--partitions out, or to change the count {NEW_PREFIX}"
+            f"{settings.prefix}.votes has {counts['votes']} partitions, not {settings.partitions}: leave "
+            "--partitions out, or raise its count"
         )
     if is_worker:
         await check_coordinators(cluster)  # First, as its logs can show that a broker is down.
     if missing := {name: role for name, role in names.items() if name not in found}:
-        await create_topics(cluster, missing, existing or settings.partitions or PARTITIONS_DEFAULT)
-        found = await _once_known(cluster, list(names))
+        await create_topics(cluster, missing, count)
+        found = await _once_known(cluster, dict.fromkeys(names, 1))
     if is_worker:
         await review_topics(cluster, {role: found[name] for name, role in names.items()})
     return [found[name] for name in names]
 
 
-async def check_topics(cluster: Cluster, topics: Topics) -> float:
-    """Fail if going on would miscount. Returns how many seconds the changelog keeps nulls."""
+async def enlarge_topics(cluster: Cluster, topics: Topics, partitions: int) -> Topics:
+    """The same topics, large enough for a state of so many partitions."""
+    needed = {getattr(topics, role).name: partitions for role in PARTITIONED}
+    if small := [topic.name for topic in topics if len(topic.leaders) < needed.get(topic.name, 0)]:
+        await add_partitions(cluster, small, partitions)
+    found = await _once_known(cluster, {topic.name: 1 for topic in topics} | needed)
+    return Topics(*(same_topic(topic, found) for topic in topics))
+
+
+async def check_topics(cluster: Cluster, topics: Topics) -> tuple[Topics, float]:
+    """Fail if going on would miscount.
+
+    Returns the topics as they are now, and how many seconds the changelog keeps nulls.
+    """
     found = await cluster.describe([topic.name for topic in topics])
+    topics = Topics(*(same_topic(topic, found) for topic in topics))
     for role, topic in zip(Topics._fields, topics, strict=True):
-        if (count := len(same_topic(topic, found).leaders)) != topics.partitions:
-            raise partitions_changed(topic.name, count, topics.partitions)
-        _check_access(role, found[topic.name])
+        _check_access(role, topic)
     configs = await read_configs(cluster, [topic.name for topic in topics])
     for role, topic in zip(Topics._fields, topics, strict=True):
         _check_config(role, topic.name, configs[topic.name])
-    return nulls_kept_ms(configs[topics.changelog.name]) / 1000
+    return topics, nulls_kept_ms(configs[topics.changelog.name]) / 1000
 
 
 def same_topic(topic: Topic, found: dict[str, Topic]) -> Topic:
@@ -105,24 +124,23 @@ def deleted(name: str) -> Failure:
     )
 
 
-def partitions_changed(name: str, count: int, expected: int) -> Failure:
-    way_out = f"raise its count to {expected}" if count < expected else NEW_PREFIX
-    return Failure(
-        f"{name} has {count} partitions where {expected} are expected. All of a prefix's topics need the "
-        f"same, unchanging count, as it decides where each thread is kept: {way_out}"
-    )
+def too_few_partitions(topic: Topic, needed: int) -> Failure:
+    return Failure(f"{topic.name} has {len(topic.leaders)} partitions: raise its count to {needed}")
 
 
-async def _once_known(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
-    """Other brokers hear of a new topic a little later."""
+async def _once_known(cluster: Cluster, counts: dict[str, int]) -> dict[str, Topic]:
+    """Other brokers hear of a new topic, or of its new partitions, a little later."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(REQUEST_SECONDS):
+        async with asyncio.timeout(CONTROLLER_SECONDS):
             while True:
                 with suppress(Transient):
-                    if len(found := await cluster.describe(names)) == len(names):
+                    found = await cluster.describe(list(counts))
+                    if all(name in found and len(found[name].leaders) >= counts[name] for name in counts):
                         return found
                 await asyncio.sleep(0.02)
-    raise Transient(f"some of {', '.join(names)} are still missing, {REQUEST_SECONDS} s after their creation")
+    raise Transient(
+        f"some of {', '.join(counts)} are still missing, {CONTROLLER_SECONDS} s after their creation"
+    )
 
 
 def _check_access(role: str, topic: Topic) -> None:
@@ -135,10 +153,9 @@ def _check_access(role: str, topic: Topic) -> None:
 def _check_config(role: str, name: str, config: dict[str, str]) -> None:
     policy, needed = config["cleanup.policy"], POLICIES[role]
     if policy != needed:
-        remedy = "delete the topic, and the worker makes a new one" if role in _OUTPUTS else NEW_PREFIX
         raise Failure(
             f"{name} has cleanup.policy={policy}, so {_HARM[role]}: set cleanup.policy={needed}. "
-            f"If records are already gone, {remedy}"
+            f"If records are already gone, {_REMEDY[role]}"
         )
     if role != "votes" and int(config["max.message.bytes"]) < BATCH_BYTES_MIN:
         raise Failure(

@@ -40,18 +40,16 @@ def apply_batch(
         prefetch(hot.comments, comments[min(i + _AHEAD, len(comments) - 1)])
         if kind == Kind.SKIP:
             continue
-        has_voter = kind == Kind.ERASE or (kind == Kind.VOTE and batch.voter.size[i] != ABSENT)
-        erasure = NONE
-        if has_voter:
-            voter = voter_of(hot.thread_ids.secret, batch.voter, i)
-            erasure = find_erasure(erasures, voter)
-        if erasure != NONE and not _precedes(times[i], erasures.rows[erasure]["time"], settled):
-            comments[i] = VOTER_ERASED
-            continue
         if kind == Kind.ERASE:
-            erase(erasures, erasure, voter, batch.mode[i], times[i])
+            _erase(hot, erasures, batch, i, times[i], settled)
             continue
         thread, status = threads[i], hot.threads[threads[i]]["status"]
+        has_voter = kind == Kind.VOTE and batch.voter.size[i] != ABSENT
+        if has_voter:
+            voter = voter_of(hot.keys, hot.threads[thread]["key"], batch.voter, i)
+            if _is_erased(erasures, find_erasure(erasures, voter), times[i], settled):
+                comments[i] = VOTER_ERASED
+                continue
         if status == Word.DELETED:
             comments[i] = THREAD_DELETED
             continue
@@ -59,8 +57,10 @@ def apply_batch(
             _end_thread(hot, thread, batch.status[i], times[i], erasures.used[0])
             continue
         if kind == Kind.VOTE and status == Word.CLOSED:
-            comments[i] = TOO_LATE
-            continue
+            closed_at = hot.threads[thread]["closed_at"]
+            if times[i] >= closed_at or closed_at <= settled:  # Or else the closing has overtaken it.
+                comments[i] = TOO_LATE
+                continue
         row = comments[i] if comments[i] != NONE else comment_row(hot, thread, batch.comment, i)
         comment = hot.comments[row]
         if comment["status"] == Word.ABSENT:
@@ -68,7 +68,7 @@ def apply_batch(
         if not has_voter:
             confirm(comment)
         if kind == Kind.COMMENT:
-            _declare(hot, thread, row, batch, i)
+            _declare(hot, thread, row, batch, i, times[i])
         elif comment["status"] == Word.DELETED:
             comments[i] = COMMENT_DELETED
             continue
@@ -79,42 +79,59 @@ def apply_batch(
         elif kind == Kind.VOTE:
             count_vote(comment, batch.vote[i], 1)
             count_vote(comment, batch.previous[i], -1)
-        else:
+        elif times[i] >= comment["imported_time"]:
             comment["imported_up"], comment["imported_down"] = batch.up[i], batch.down[i]
+            comment["imported_time"] = times[i]
         touch_comment(hot, thread, row)
 
 
 @lean_kernel
-def wins(held: int, versioned: bool, version: int) -> bool:
-    return not versioned or version >= held
+def wins(held_version: int, held_time: int, versioned: bool, version: int, time: int) -> bool:
+    """Where versions don't decide, the later event wins, even if it came by another partition and sooner."""
+    return version > held_version if versioned and version != held_version else time >= held_time
 
 
 @lean_kernel
-def _precedes(time: int, erased_at: int, settled: int) -> bool:
-    """Whether a voter's event was sent before their erasure, and that erasure has waited for it."""
-    return erased_at > settled and time <= erased_at
+def _is_erased(erasures: Erasures, row: int, time: int, settled: int) -> bool:
+    """An event counts if it was sent before its voter's erasure, and that erasure has waited for it."""
+    return bool(row != NONE and (erasures.rows[row]["time"] <= settled or erasures.rows[row]["time"] < time))
 
 
 @lean_kernel
-def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int) -> None:
+def _erase(hot: HotSet, erasures: Erasures, batch: Batch, i: int, time: int, settled: int) -> None:
+    for key in range(len(hot.keys)):
+        voter = voter_of(hot.keys, key, batch.voter, i)
+        row = find_erasure(erasures, voter)
+        if not _is_erased(erasures, row, time, settled):
+            erase(erasures, row, voter, batch.mode[i], time)
+
+
+@lean_kernel
+def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int, time: int) -> None:
     comment, versioned, version = hot.comments[row], batch.versioned[i], batch.version[i]
-    if batch.parent.size[i] != ABSENT and wins(comment["parent_version"], versioned, version):
+    parent_wins = wins(comment["parent_version"], comment["parent_time"], versioned, version, time)
+    pinned_wins = wins(comment["pinned_version"], comment["pinned_time"], versioned, version, time)
+    status_wins = wins(comment["status_version"], comment["status_time"], versioned, version, time)
+    if batch.parent.size[i] != ABSENT and parent_wins:
         if batch.parent.size[i] == TOP_LEVEL:
             comment["group"] = top_group(thread)
         else:
             comment["group"] = reply_group(comment_row(hot, thread, batch.parent, i))
         comment["parent_version"] = version if versioned else comment["parent_version"]
-    if batch.pinned[i] != UNSET and wins(comment["pinned_version"], versioned, version):
+        comment["parent_time"] = max(comment["parent_time"], time)
+    if batch.pinned[i] != UNSET and pinned_wins:
         comment["pinned"] = batch.pinned[i]
         comment["pinned_version"] = version if versioned else comment["pinned_version"]
+        comment["pinned_time"] = max(comment["pinned_time"], time)
     if comment["status"] == Word.DELETED:
         return
     if batch.status[i] == Word.DELETED:
         comment["status"] = Word.DELETED.value
         hot.threads[thread]["has_chore"] |= comment["voters"] > 0
-    elif batch.status[i] != Word.ABSENT and wins(comment["status_version"], versioned, version):
+    elif batch.status[i] != Word.ABSENT and status_wins:
         comment["status"] = batch.status[i]
         comment["status_version"] = version if versioned else comment["status_version"]
+        comment["status_time"] = max(comment["status_time"], time)
 
 
 @lean_kernel

@@ -22,7 +22,7 @@ from betarank.state.hot import NONE, STORED_FIELDS, HotSet
 from betarank.state.manifests import Manifests
 
 # Bytes that a thread and a comment take in memory at most, besides their ids.
-THREAD_BYTES, COMMENT_BYTES = 170, 260
+THREAD_BYTES, COMMENT_BYTES = 180, 290
 # Threads looked up at once, and bytes of memory filled at once. Loading them takes half as much again.
 _THREADS_AT_ONCE, _LOADED_BYTES_MAX = 2**14, 2**24
 # The same for a load that takes about a millisecond.
@@ -145,7 +145,7 @@ class Cache:
 
     def _empty(self) -> None:
         head = self.changelog.head
-        self.hot = HotSet.empty(head.secret, head.top)
+        self.hot = HotSet.empty(head.keys, head.top)
         self._order = self._method and Groups(self._method, head.top)
 
     def _look_up(self, names: list[bytes]) -> tuple[Ints, Manifests | None]:

@@ -1,19 +1,23 @@
 """A partition's records as of now: those in its store, and over them those that await the next commit."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import compress
 from operator import not_, xor
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 
 from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.state.checksums import Damaged, as_numbers, checksums_of, unseal
 from betarank.state.head import Contents, Head
-from betarank.state.keys import FORMAT_1, HEAD, end_of
+from betarank.state.keys import FORMAT_1, FORMAT_1_POSITION, HEAD, end_of
+
+# Records that `in_batches` reads at once, each of about 64 KiB at most, and the bytes that Python adds.
+_RECORDS_AT_ONCE, _RECORD_BYTES = 32, 150
 
 Record = tuple[bytes, bytes | None]
 """A key, and its value or a tombstone."""
@@ -66,6 +70,27 @@ def scan_all(store: Store, prefix: bytes, count: int = 1024) -> Iterator[list[tu
     while records := store.scan(start, end_of(prefix), count):
         yield records
         start = records[-1][0] + b"\0"
+
+
+def in_batches(store: Store, prefix: bytes, size: Callable[[], int]) -> Iterator[list[tuple[bytes, bytes]]]:
+    """As `scan_all`, with about `size()` bytes of memory at a time."""
+    batch, held = list[tuple[bytes, bytes]](), 0
+    for records in scan_all(store, prefix, _RECORDS_AT_ONCE):
+        batch += records
+        held += sum(len(key) + len(value) + _RECORD_BYTES for key, value in records)
+        if held >= size():
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
+
+
+def read_head(store: Store) -> Head | None:
+    value, old_position = store.get([HEAD, FORMAT_1_POSITION])
+    head = Head.load(value) if value else None
+    if head and old_position and bytes(head.position) == b"null":
+        head.position = msgspec.Raw(old_position)
+    return head
 
 
 def add_to(contents: Contents, keys: Sequence[bytes], checksums: Ints, sign: int) -> None:

@@ -29,8 +29,9 @@ _AHEAD = 8  # Comments between asking for a piece of memory and needing it.
 # The stored fields, in order. A parent is its number plus one, and a version has its highest bit flipped.
 (
     _NUMBER, _ID_BYTES, _STATUS, _CHANGED, _UP, _DOWN, _VOTERS, _STATUS_VERSION, _PARENT, _RESIZED,
-    _IMPORTED_UP, _IMPORTED_DOWN, _PINNED, _PARENT_VERSION, _PINNED_VERSION, _FIELDS,
-) = range(16)  # fmt: skip
+    _IMPORTED_UP, _IMPORTED_DOWN, _PINNED, _PARENT_VERSION, _PINNED_VERSION, _STATUS_TIME, _PARENT_TIME,
+    _PINNED_TIME, _IMPORTED_TIME, _FIELDS,
+) = range(20)  # fmt: skip
 
 
 def add_comments(
@@ -99,6 +100,8 @@ def _pack(
             fields[_STATUS_VERSION] = comment["status_version"] ^ LOWEST_VERSION
             fields[_PARENT_VERSION] = comment["parent_version"] ^ LOWEST_VERSION
             fields[_PINNED_VERSION] = comment["pinned_version"] ^ LOWEST_VERSION
+            fields[_STATUS_TIME], fields[_PARENT_TIME] = comment["status_time"], comment["parent_time"]
+            fields[_PINNED_TIME], fields[_IMPORTED_TIME] = comment["pinned_time"], comment["imported_time"]
             at = copy_text(ids, row, out, put_fields(out, at, fields))
         sizes[thread], first = at - start, first + count
 
@@ -143,3 +146,5 @@ def _fill(comment: Records, fields: Ints, thread: int, first_row: int) -> None:
     comment["status_version"] = fields[_STATUS_VERSION] ^ LOWEST_VERSION
     comment["parent_version"] = fields[_PARENT_VERSION] ^ LOWEST_VERSION
     comment["pinned_version"] = fields[_PINNED_VERSION] ^ LOWEST_VERSION
+    comment["status_time"], comment["parent_time"] = fields[_STATUS_TIME], fields[_PARENT_TIME]
+    comment["pinned_time"], comment["imported_time"] = fields[_PINNED_TIME], fields[_IMPORTED_TIME]

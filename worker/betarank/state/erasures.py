@@ -40,15 +40,14 @@ class Erasures(NamedTuple):
 
     @staticmethod
     def load(changelog: Changelog) -> "Erasures":
-        records = range(-(-changelog.head.erasures // _RECORD_ROWS))
-        return Erasures.of(changelog.read(_keys(records))[0].data.view(ERASURE))
+        return Erasures.of(read_erasures(changelog)[0])
 
-    def store(self, changelog: Changelog) -> None:
-        """Stage the records that have changed."""
+    def store(self, changelog: Changelog, old_checksums: Ints | None = None) -> None:
+        """Stage the records that have changed. `old_checksums` is as in `Changelog.replace`."""
         records, data = np.flatnonzero(self.dirty), self.in_use.view(np.uint8)
         size = _RECORD_ROWS * ERASURE.itemsize
         payloads = Texts(data, records * size, np.minimum(size, len(data) - records * size))
-        changelog.replace(_keys(records.tolist()), payloads)
+        changelog.replace(_keys(records.tolist()), payloads, old_checksums)
         changelog.head.erasures, self.dirty[records] = len(self.in_use), False
 
     def with_room(self, more: int) -> "Erasures":
@@ -58,7 +57,10 @@ class Erasures(NamedTuple):
 
     def set_stage(self, chosen: Flags, stage: int) -> None:
         self.in_use["stage"][chosen] = stage
-        self.dirty[np.flatnonzero(chosen) // _RECORD_ROWS] = True
+        self.mark_dirty(np.flatnonzero(chosen))
+
+    def mark_dirty(self, rows: Ints) -> None:
+        self.dirty[rows // _RECORD_ROWS] = True
 
     @property
     def in_use(self) -> Records:
@@ -67,6 +69,12 @@ class Erasures(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.in_use.nbytes + self.slots.nbytes
+
+
+def read_erasures(changelog: Changelog) -> tuple[Records, Ints]:
+    """The stored rows, and the checksums of their records."""
+    payloads, checksums = changelog.read(_keys(range(-(-changelog.head.erasures // _RECORD_ROWS))))
+    return payloads.data.view(ERASURE), checksums
 
 
 def _keys(records: range | list[int]) -> list[bytes]:

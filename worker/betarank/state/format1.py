@@ -15,9 +15,9 @@ from betarank.events.batch import Word
 from betarank.state.changelog import Store, scan_all
 from betarank.state.checksums import Damaged
 from betarank.state.head import Migration
+from betarank.state.keys import FORMAT_1_POSITION
 
-POSITION = b"position"
-PREFIXES = b"threads/", b"comments/", b"votes/", b"erased/", b"closings/", b"history/", POSITION
+PREFIXES = b"threads/", b"comments/", b"votes/", b"erased/", b"closings/", b"history/", FORMAT_1_POSITION
 
 THREAD = np.dtype([("changed", "<i8"), ("erased", "<i4"), ("status", "<i4")])
 COMMENT = np.dtype(

@@ -31,6 +31,28 @@ class Migration(msgspec.Struct):
     """Rows converted so far. It is None once all are, and the old records are being deleted."""
 
 
+class Move(msgspec.Struct):
+    """Threads are being put on their partitions, by a resize or a restore."""
+
+    partitions: int
+    backup: str = ""
+    """The checksum of the backup that is being restored, if it is not a resize."""
+    has_erasures: bool = False
+    """Whether this partition has been given the erased voters that come with its threads."""
+
+    @property
+    def advice(self) -> str:
+        if self.backup:
+            return (
+                "a restore has not finished. Unless it is still running, run `betarank restore` again with "
+                f"the same file and --partitions {self.partitions}, or first delete the changelog topic"
+            )
+        return (
+            "a resize has not finished. Unless it is still running, run "
+            f"`betarank resize {self.partitions}` again"
+        )
+
+
 class Head(msgspec.Struct):
     method: str
     prior: tuple[int, int]
@@ -41,7 +63,9 @@ class Head(msgspec.Struct):
     secret: tuple[int, int] = msgspec.field(
         default_factory=lambda: (secrets.randbits(63), secrets.randbits(63))
     )
-    """The key of the hashes of voters' ids."""
+    """The key of the hashes of voters' ids, for the threads that begin here."""
+    other_secrets: list[tuple[int, int]] = []
+    """The keys of threads that have moved here. Release 0.1.0 gave each partition its own."""
     checkpoint: int = 0
     position: msgspec.Raw = msgspec.Raw(b"null")
     """How far the inputs have been read. It belongs to the partition's owner."""
@@ -49,6 +73,9 @@ class Head(msgspec.Struct):
     comments: int = 0
     voter_records: int = 0
     erasures: int = 0
+    rejects: dict[str, int] = {}
+    drops: dict[str, int] = {}
+    """These two count by reason, since the state began."""
     changed: int = 0
     """The last checkpoint that changed what SQL holds."""
     reranked: int = 1
@@ -63,6 +90,12 @@ class Head(msgspec.Struct):
     """The time of the last erasure, closing or changed vote. Until it is settled, they hold records."""
     migration: Migration | None = None
     """Present while records of format 1 remain."""
+    moving: Move | None = None
+    """While it is present, no worker may use the partition."""
+
+    @property
+    def keys(self) -> list[tuple[int, int]]:
+        return [self.secret, *self.other_secrets]
 
     @property
     def flags(self) -> str:

@@ -21,7 +21,8 @@ STORED_THREAD = np.dtype(
         ("resized", "i8"),  # The last that changed the size of its top level.
         ("status", "i8"),  # A `Word`: absent while open.
         ("closed_at", "i8"),  # An event time.
-        ("erasures_before", "i8"),  # How many voters had been erased when it closed. It settles equal times.
+        ("erasures_before", "i8"),  # How many voters had been erased when it closed, for events with no time.
+        ("key", "i8"),  # Which of the head's `keys` its voters' ids are hashed with.
     ]
 )
 STORED_FIELDS = len(STORED_THREAD.descr)
@@ -55,6 +56,10 @@ COMMENT = np.dtype(
         ("older", "i4"),
         ("parent_version", "i8"),
         ("pinned_version", "i8"),
+        ("status_time", "i8"),  # The event time at which each was set, for events that have no version.
+        ("parent_time", "i8"),
+        ("pinned_time", "i8"),
+        ("imported_time", "i8"),
     ],
     align=True,
 )
@@ -80,12 +85,14 @@ class HotSet(NamedTuple):
     dirty_comments: Ints
     pending: Records
     """One record: the lengths of those two queues, the sum of the threads' `ranked`, and `--top`."""
+    keys: Ints
+    """A row of two numbers for each of the head's `keys`."""
 
     @staticmethod
-    def empty(secret: tuple[int, int], top: int) -> "HotSet":
+    def empty(keys: list[tuple[int, int]], top: int) -> "HotSet":
         return HotSet(
-            Ids.empty(secret), np.zeros(1, THREAD), Ids.empty(secret), np.zeros(1, COMMENT),
-            np.zeros(1, np.int64), np.zeros(1, np.int64), np.array([(0, 0, 0, top)], PENDING),
+            Ids.empty(keys[0]), np.zeros(1, THREAD), Ids.empty(keys[0]), np.zeros(1, COMMENT),
+            np.zeros(1, np.int64), np.zeros(1, np.int64), np.array([(0, 0, 0, top)], PENDING), np.array(keys),
         )  # fmt: skip
 
     def with_threads(self, count: int, id_bytes: int) -> "HotSet":

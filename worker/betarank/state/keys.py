@@ -5,6 +5,8 @@ import re
 from betarank.columns.arrays import Ints
 
 HEAD = b"head"
+PROBE = b"probe"
+"""Its value is always null. Writing it tests who owns the partition."""
 
 MANIFEST, CHORE, ERASURES = b"thread/", b"chore/", b"erasures/"
 """The head vouches for the records whose keys begin with these."""
@@ -12,19 +14,27 @@ MANIFEST, CHORE, ERASURES = b"thread/", b"chore/", b"erasures/"
 VOTERS, FILTER, TALLIES = b"voters/", b"filter/", b"tallies/"
 """The parts of a thread's runs. Its manifest vouches for them."""
 
+PREFIXES = CHORE, ERASURES, FILTER, TALLIES, MANIFEST, VOTERS
+"""In the order of their bytes."""
+
+FORMAT_1_POSITION = b"position"
 FORMAT_1 = re.compile(rb"position|(threads|comments|votes|erased|closings|history)/[0-9]+")
 
 
 def is_ours(key: bytes) -> bool:
     """Other records of the changelog mean nothing."""
-    prefixes = MANIFEST, CHORE, ERASURES, VOTERS, FILTER, TALLIES
-    return key == HEAD or key.startswith(prefixes) or bool(FORMAT_1.fullmatch(key))
+    return key == HEAD or key.startswith(PREFIXES) or bool(FORMAT_1.fullmatch(key))
 
 
 def part_keys(prefix: bytes, threads: list[bytes], owner: Ints, run_id: Ints, number: Ints) -> list[bytes]:
     """`owner` is the index of each part's thread. No id holds the control character that ends it."""
     parts = zip(owner.tolist(), run_id.tolist(), number.tolist(), strict=True)
     return [b"%b%b\x1f%x/%d" % (prefix, threads[thread], run, part) for thread, run, part in parts]
+
+
+def thread_of(key: bytes) -> bytes:
+    """The id in the key of a manifest, a chore or a part."""
+    return key.split(b"/", 3 if key.startswith(CHORE) else 1)[-1].partition(b"\x1f")[0]
 
 
 def end_of(prefix: bytes) -> bytes:

@@ -9,9 +9,6 @@ from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.state.hot import HotSet
 
-COUNTED = (Word.VISIBLE, Word.HIDDEN)
-"""The statuses of comments that have a tally."""
-
 
 class Listing(NamedTuple):
     """Comments, in no order."""

@@ -76,6 +76,12 @@ class Manifests(NamedTuple):
         changelog.head.comments += comments - self.totals[0]
         changelog.head.voter_records += voter_records - self.totals[1]
 
+    def remove(self, changelog: Changelog) -> None:
+        """Stage their tombstones. Their runs stay."""
+        changelog.remove([MANIFEST + each for each in self.ids])
+        changelog.head.comments -= self.totals[0]
+        changelog.head.voter_records -= self.totals[1]
+
     def take(self, rows: Ints) -> "Manifests":
         """Those at these rising indices."""
         index = np.full(len(self.ids), -1)

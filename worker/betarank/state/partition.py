@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from betarank.columns.arrays import Ints
@@ -13,14 +12,13 @@ from betarank.events.batch import TOP_LEVEL, Batch, Kind, Word
 from betarank.events.ranking_json import RankingRecord
 from betarank.events.rejects import Drop, Reason, Reject
 from betarank.order.methods import Method
-from betarank.state import apply, format1, walks
+from betarank.state import apply, walks
 from betarank.state.cache import Cache, Limit
-from betarank.state.changelog import Changelog, MemoryStore, Record, Store
+from betarank.state.changelog import Changelog, MemoryStore, Record, Store, read_head
 from betarank.state.chores import Chores
 from betarank.state.erasing import Erasing
 from betarank.state.flush import count_casts, dirty_manifests, flush
 from betarank.state.head import Head, other_method
-from betarank.state.keys import HEAD
 from betarank.state.listing import Listing, list_comments
 from betarank.state.migration import Converter, delete_old_records
 from betarank.state.rankings import RANKED_COMMENT_BYTES, publish
@@ -149,6 +147,7 @@ class PartitionState:
             self.erasing.erasures.store(self.changelog)
         self._chores.committed()
         self.shrink()
+        self.head.drops = dict(self._drops + Counter(self.head.drops))
         changes = Changes(self.changelog.take_staged(), self._rankings, self._drops, self._merging.deferred)
         self._rankings, self._ranking_bytes, self._drops = [], 0, Counter()
         return changes
@@ -195,7 +194,7 @@ class PartitionState:
         hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
         self._casts, rows = self._casts.with_room(count), np.array([threads, threads])
         if kinds[Kind.ERASE]:
-            self.erasing.erasures = self.erasing.erasures.with_room(kinds[Kind.ERASE])
+            self.erasing.erasures = self.erasing.erasures.with_room(kinds[Kind.ERASE] * len(hot.keys))
         guess_ids(hot.comment_ids, threads, batch.comment, rows[1])  # Its cache misses overlap.
         apply.apply_batch(hot, self.erasing.erasures, self._casts, batch, times, self.head.settled, rows)
         if kinds[Kind.ERASE]:
@@ -246,7 +245,10 @@ class PartitionState:
         assert progress
         if progress.converted is None:
             self._converter = None
-            if not delete_old_records(self.changelog, share):
+            if self.erasing.is_due:  # These erasures have no time, so their walk must precede any move.
+                self.erasing.step(share)
+                self._flush()
+            elif not delete_old_records(self.changelog, share):
                 head.migration, head.reranked = None, head.checkpoint  # Old rows don't say what SQL lacks.
             return
         self._converter = self._converter or Converter(self.cache, progress)
@@ -267,8 +269,7 @@ class PartitionState:
 
 
 def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
-    value, old_position = store.get([HEAD, format1.POSITION])
-    head = Head.load(value) if value else Head(method.name, method.prior, top)
+    head = read_head(store) or Head(method.name, method.prior, top)
     if (head.method, head.prior) != (method.name, method.prior):
         if not rerank:
             raise other_method(head.flags)
@@ -276,8 +277,6 @@ def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
     if head.top != top:
         head.republish_from = ""
     head.method, head.prior, head.top = method.name, method.prior, top
-    if old_position and bytes(head.position) == b"null":
-        head.position = msgspec.Raw(old_position)
     return head
 
 

@@ -31,7 +31,7 @@ class Counted(NamedTuple):
     first_votes: Ints
     """For each thread, how many of those are a voter's first on a comment."""
     stale: int
-    """Votes that lost to a higher version."""
+    """Votes that lost to a higher version, or to a later vote."""
     last_change: int
     """The latest event time of a vote that replaced another."""
 
@@ -134,15 +134,16 @@ def _resolve(
             comment, versioned = comments[cast["row"]], cast["change"] & 1 == 1
             held_version, held_time, before = held[at, 0], held[at, 1] >> 3, (held[at, 1] & 3) - 1
             comment["voters"] -= 1
-            if not wins(held_version, versioned, version):
+            if not wins(held_version, held_time, versioned, version, time):
                 count_vote(comment, vote, -1)
                 stale += 1
                 continue
             count_vote(comment, before, -1)
             version = max(version, held_version)
-            if vote == before and version == held_version:
+            # A repeat with no version is kept for its time: an earlier change may still be on its way.
+            time = held_time if vote == before and versioned else max(time, held_time)
+            if vote == before and version == held_version and time == held_time:
                 continue
-            time = held_time if vote == before else max(time, held_time)
             last_change = max(last_change, time)
         else:
             first_votes[keys[at] >> SLOT_BITS] += 1

@@ -131,10 +131,11 @@ def _remove(
 def _undo(thread: Records, comment: Records, entry: Records, erasure: Records, number: int) -> None:
     """Take back a change that came after its voter's erasure, or that the erasure retracts."""
     came_after = entry["change"] >> 2 > erasure["time"]
-    was_open = thread["status"] == Word.ABSENT or (erasure["time"], number) < (
-        thread["closed_at"],
-        thread["erasures_before"],
+    # An erasure comes after a closing of its own time. Events with no time go by their arrival.
+    came_first = erasure["time"] < thread["closed_at"] or (
+        erasure["time"] == 0 and number < thread["erasures_before"]
     )
+    was_open = thread["status"] == Word.ABSENT or came_first
     if came_after or (was_open and erasure["mode"] == Word.RETRACT):
         count_vote(comment, vote_of(entry), -1)
         count_vote(comment, vote_before(entry), 1)

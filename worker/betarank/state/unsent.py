@@ -13,7 +13,6 @@ from betarank.columns.arrays import Ints, fitting
 from betarank.events.batch import Word
 from betarank.state.cache import Cache
 from betarank.state.hot import UNCONFIRMED
-from betarank.state.listing import COUNTED
 from betarank.state.manifests import Manifests
 from betarank.state.recent import EVER, changed_since
 from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
@@ -80,7 +79,7 @@ class Unsent:
     def resume(self, checkpoint: int) -> None:
         """SQL has every change up to this checkpoint, which may be 0, and may lack any later one."""
         if checkpoint < self._head.reranked:
-            self._walks = [_Walk(checkpoint, rebuilds=True)]
+            self._walks = [_Walk(self._head.reranked - 1, rebuilds=True)]  # So no thread's version falls.
         elif checkpoint < self._forgotten:
             self._walks = [_Walk(min(checkpoint, self.complete))]
 
@@ -137,7 +136,7 @@ def _rows(cache: Cache, threads: Ints, since: Ints, comments: Ints, counts: Ints
     changed = exists & (fields["changed"] > after)
     comments, status, pinned = comments[changed], fields["status"][changed], fields["pinned"][changed]
     up, down = hot.tallies(comments)
-    counted = (status == COUNTED[0]) | (status == COUNTED[1])
+    counted = (status == Word.VISIBLE) | (status == Word.HIDDEN)
     return Rows(
         names.take(threads[deleted | (since == EVER)]),
         CommentRows(

@@ -92,8 +92,8 @@ class Casts(NamedTuple):
 
 
 @lean_kernel
-def voter_of(secret: tuple[int, int], texts: Texts, i: int) -> Voter:
-    low, high = siphash((secret[0], ~secret[1]), texts, i)
+def voter_of(keys: Ints, key: int, texts: Texts, i: int) -> Voter:
+    low, high = siphash((keys[key, 0], ~keys[key, 1]), texts, i)
     return low, high >> 32 & ~3
 
 

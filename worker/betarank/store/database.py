@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Table, false, select, text
+from sqlalchemy import Connection, Table, false, func, select, text, true
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
+from betarank.events.partition import partitions_of
 from betarank.state.rows import Rows
 from betarank.store import schema, sqlite
 from betarank.store.engines import (
@@ -117,19 +118,28 @@ class Database:
                 connection.execute(table.update().values(partition=partition).where(false()))
             return read_mark(connection, partition)
 
-    def write(self, partition: int, since: Mark | None, to: Mark, method: "Method", rows: Rows) -> None:
-        """Apply the rows and move the mark, or do neither."""
+    def outdate_marks(self, moved: int, partitions: int) -> None:
+        """After a resize or a restore at this checkpoint, make any write of an earlier owner fail.
+
+        Its own partition's mark is not enough, as its threads may now be another's.
+        """
+        with self._transaction() as connection:
+            connection.execute(marks.update().where(marks.c.newest < moved).values(newest=moved))
+            connection.execute(marks.delete().where(marks.c.partition >= partitions))
+
+    def write(
+        self, partition: int, partitions: int, since: Mark | None, to: Mark, method: "Method", rows: Rows
+    ) -> None:
+        """Apply the rows of one of so many partitions and move its mark, or do neither."""
         changed = rows.comments._asdict()
         changed["sort_key"] = sort_keys(changed.pop("key"))
         with self._transaction() as connection:
             _move_mark(connection, partition, since, to, method)  # First: its lock keeps other writers out.
             for table in (comments, groups):
                 if rows.replaced:
-                    _delete_range(connection, table, partition, *rows.replaced)
+                    _delete_range(connection, table, partition, partitions, *rows.replaced)
                 else:
-                    for query, parameters in _chunks(connection, {"thread": rows.cleared}):
-                        delete = f"DELETE FROM {_full_name(connection, table)} WHERE thread IN ({query})"
-                        connection.execute(text(delete), parameters)
+                    _delete(connection, table, rows.cleared)
             _upsert(connection, comments, partition, changed)
             _upsert(connection, groups, partition, rows.groups._asdict())
 
@@ -191,12 +201,33 @@ def _move_mark(
 
 
 def _delete_range(
-    connection: Connection, table: Table, partition: int, start: bytes, end: bytes | None
+    connection: Connection, table: Table, partition: int, partitions: int, start: bytes, end: bytes | None
 ) -> None:
-    """It passes over other partitions' rows in the range, which for a small partition can be all rows."""
-    delete = table.delete().where(table.c.partition == partition, table.c.thread >= start.decode())
+    """The partition's threads in the range. After a resize, their rows may still name another partition."""
+    thread = table.c.thread
+    after, before = thread >= start.decode(), (thread < end.decode()) if end else true()
     with whole_table_time(connection):
-        connection.execute(delete.where(table.c.thread < end.decode()) if end else delete)
+        while True:
+            some = select(thread).distinct().where(after, before).order_by(thread).limit(STATEMENT_ROWS_MAX)
+            found = some.subquery().c.thread
+            lines, last = connection.execute(
+                select(func.aggregate_strings(found, "\n"), func.max(found))
+            ).one()
+            if last is None:
+                return
+            threads, after = Texts.split(lines.encode()), thread > last
+            _delete(
+                connection,
+                table,
+                threads.take(np.flatnonzero(partitions_of(threads, partitions) == partition)),
+            )
+
+
+def _delete(connection: Connection, table: Table, threads: Texts) -> None:
+    for query, parameters in _chunks(connection, {"thread": threads}):
+        connection.execute(
+            text(f"DELETE FROM {_full_name(connection, table)} WHERE thread IN ({query})"), parameters
+        )
 
 
 def _upsert(connection: Connection, table: Table, partition: int, columns: dict[str, Any]) -> None:

@@ -48,7 +48,7 @@ class App(faust.App):  # type: ignore[misc]
 
     partitions: Partitions
 
-    def __init__(self, cluster: Cluster, topics: Topics, folder: Folder) -> None:
+    def __init__(self, cluster: Cluster, topics: Topics, partitions: int, folder: Folder) -> None:
         settings = cluster.settings
         super().__init__(
             settings.prefix,
@@ -64,7 +64,7 @@ class App(faust.App):  # type: ignore[misc]
             table_standby_replicas=settings.standbys,
             topic_allow_declare=False,
             topic_disable_leader=True,
-            topic_partitions=topics.partitions,
+            topic_partitions=partitions,
             value_serializer="raw",
             PartitionAssignor=_Assignor,
             TableManager=_Tables,

@@ -44,6 +44,12 @@ class Assignment:
         self._rebalancing = True
         self._start_no_lease()
 
+    def wake(self) -> None:
+        """Have the leases look at the topics."""
+        for partition in self._partitions.values():
+            if partition.lease:
+                partition.lease.wake()
+
     async def drain(self) -> None:
         self._draining, self._worker.status.assigned = True, False
         self._active, self._held = set(), set()

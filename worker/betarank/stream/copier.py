@@ -14,6 +14,7 @@ from betarank.order.methods import Method
 from betarank.state.partition import PartitionState
 from betarank.state.rows import Rows
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
+from betarank.stream.layout import Layout
 from betarank.stream.memory import Memory
 from betarank.stream.solo import Solo
 from betarank.stream.status import PartitionStatus
@@ -77,6 +78,7 @@ class Copier:
         database: Database,
         prefix: str,
         partition: int,
+        layout: Layout,
         state: PartitionState,
         memory: Memory,
         solo: Solo,
@@ -85,7 +87,7 @@ class Copier:
         on_ahead: Callable[[int], None],
     ) -> None:
         """Whoever holds `committed` sees only committed state. `on_ahead` hears of a mark beyond it."""
-        self._database, self._prefix, self._partition = database, prefix, partition
+        self._database, self._prefix, self._partition, self._layout = database, prefix, partition, layout
         self._state, self._memory, self._committed = state, memory, committed
         self._solo, self._status, self._on_ahead = solo, status, on_ahead
         self._written: Mark | None = None
@@ -175,6 +177,9 @@ class Copier:
         if in_step and not unsent:
             in_step = await _in_sql_thread(self._database.mark, self._partition) == self._written
         since = self._written if in_step else await self._find_mark()
+        if (since.latest if since else 0) < self._layout.moved and (not since or self._may_follow(since)):
+            await _in_sql_thread(self._database.outdate_marks, self._layout.moved, self._layout.partitions)
+            since = await self._find_mark()
         async with self._committed:
             if since and not self._may_follow(since):
                 return
@@ -212,7 +217,8 @@ class Copier:
     async def _write(self, write: _Write) -> None:
         self._written, self._unconfirmed, self._retry_seconds_max = None, write, RESEND_SECONDS_MAX
         method = Method(self._state.head.method, self._state.head.prior)
-        await _in_sql_thread(self._database.write, self._partition, write.since, write.to, method, write.rows)
+        where = self._partition, self._layout.partitions
+        await _in_sql_thread(self._database.write, *where, write.since, write.to, method, write.rows)
         self._confirm(write)
 
     def _confirm(self, write: _Write) -> None:

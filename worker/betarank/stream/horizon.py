@@ -13,8 +13,9 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.offsets import Committed, Offsets
 from betarank.kafka.reader import Reader
-from betarank.kafka.topics import Topics
+from betarank.kafka.topics import Topics, same_topic
 from betarank.state.partition import PartitionState
+from betarank.stream.layout import Layout
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
@@ -41,16 +42,17 @@ class _Look(NamedTuple):
     vote_ends: list[int]
 
 
-def progress_note(votes: Topic, clock: int) -> str:
-    """The metadata of a committed offset. An offset without it was set by some tool, and tells nothing."""
-    return f"{votes.id} {clock}"
+def progress_note(votes: Topic, layout: Layout, clock: int) -> str:
+    """The metadata of a committed offset. One that some tool set, or from before a restore, tells nothing."""
+    return f"{votes.id}/{layout.moved} {clock}"
 
 
 class Lookout:
     """A worker's partitions share one, so that they share its requests."""
 
-    def __init__(self, cluster: Cluster, topics: Topics) -> None:
-        self._topics, self._offsets, self._waiting = topics, Offsets(cluster, cluster.settings.prefix), 0
+    def __init__(self, cluster: Cluster, topics: Topics, layout: Layout) -> None:
+        self._cluster, self._topics, self._layout = cluster, topics, layout
+        self._offsets, self._waiting = Offsets(cluster, cluster.settings.prefix), 0
         self._looking, self._last = asyncio.Lock(), _Look(0.0, [], [], [])
 
     async def advance(self, since: int, goal: int, *, urgent: bool) -> Horizon:
@@ -70,7 +72,7 @@ class Lookout:
         look = await self._look()
         ends, start = look.vote_ends, look.began
         while True:
-            reached = min(self._reached(*each, goal) for each in zip(look.committed, ends, strict=True))
+            reached = min(self._reached(*each, goal) for each in zip(look.committed, ends, strict=False))
             if reached > since:
                 return Horizon(reached, look.forwarded_ends)
             await asyncio.sleep(
@@ -80,8 +82,10 @@ class Lookout:
 
     def _reached(self, committed: Committed, end: int, goal: int) -> int:
         """The time up to which a partition has nothing left. All up to `goal` was written below `end`."""
-        topic_id, _, clock = committed.metadata.partition(" ")
-        if topic_id != self._topics.votes.id:
+        _, _, clock = committed.metadata.partition(" ")
+        if not clock.isdigit() or committed.metadata != progress_note(
+            self._topics.votes, self._layout, int(clock)
+        ):
             return 0
         return goal if committed.offset >= end else min(goal, int(clock) - 1)
 
@@ -92,11 +96,15 @@ class Lookout:
             while self._last.began < asked:
                 await asyncio.sleep(self._last.began + LOOK_SECONDS - time.monotonic())
                 try:
+                    began = time.monotonic()
+                    # Partitions may have been added to the votes topic since the last look.
+                    found = await self._cluster.describe([topics.votes.name, topics.forwarded.name])
+                    votes, forwarded = same_topic(topics.votes, found), same_topic(topics.forwarded, found)
                     self._last = _Look(
-                        time.monotonic(),
-                        await offsets.committed(topics.votes),
-                        await offsets.ends(topics.forwarded),  # After the offsets that vouch for it.
-                        await offsets.ends(topics.votes),
+                        began,
+                        await offsets.committed(votes),
+                        await offsets.ends(forwarded),  # After the offsets that vouch for it.
+                        await offsets.ends(votes),
                     )
                 except Transient as error:  # The partitions complain of an outage.
                     log.debug("cannot see the partitions' progress: %s", error)

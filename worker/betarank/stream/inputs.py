@@ -1,132 +1,67 @@
-"""A partition of the votes topic or the forwarded topic, read so that no record counts twice."""
+"""All that one partition reads: its partitions of the votes topic, and its own of the forwarded topic."""
 
 import logging
-import time
+from collections.abc import Iterator
 
-from betarank.errors import Failure
-from betarank.kafka.reader import Reader, Truncated
-from betarank.kafka.records import BatchTooLarge, Records
-from betarank.kafka.topics import NEW_PREFIX
-from betarank.stream.position import Position
-from betarank.stream.trail import CannotTell, Trail
+from betarank.kafka.cluster import Cluster, Topic
+from betarank.kafka.reader import Reader
+from betarank.kafka.topics import Topics
+from betarank.stream.input import Input
+from betarank.stream.layout import Layout
+from betarank.stream.position import Place, Position
 
 log = logging.getLogger(__name__)
 
 
-class Input:
-    def __init__(self, role: str, reader: Reader) -> None:
-        self.role, self.reader = role, reader
-        self._trail = Trail()
-        self._sought: Trail | None = None
-        """Where we had come to in an earlier topic of this name, while this one may go on with copies."""
+class Inputs:
+    def __init__(self, cluster: Cluster, topics: Topics, layout: Layout, partition: int) -> None:
+        self._cluster, self._topics, self._layout, self._partition = cluster, topics, layout, partition
+        self._votes, self._places, self._in_flight_end = dict[int, Input](), dict[int, Place](), 0
+        self.forwarded = Input(Reader(cluster, topics.forwarded, partition), Place())
 
-    async def read(self, count: int, size: int) -> Records:
-        """As `Reader.poll`, less the copies of records that were read from an earlier topic."""
-        records, copies = await self.reader.poll(count, size), 0
-        if self._sought and len(records.offset):
-            try:
-                copies, found = self._trail.copies_up_to(self._sought, records)
-            except CannotTell as error:
-                raise self._undecided(str(error)) from None
-            if found:
-                self._sought = None
-                start = records.offset[copies] if copies < len(records.offset) else self.reader.position
-                log.info("%s has new records from offset %d on", self.reader.name, start)
-        self._trail = self._trail.after(records)
-        return records.take(slice(copies, None))
+    def __iter__(self) -> Iterator[Input]:
+        return iter([*self._votes.values(), self.forwarded])
 
-    def save(self, position: Position) -> None:
-        position.offsets[self.role] = self.reader.position
-        position.epochs[self.role] = self.reader.fetched.epoch
-        position.trails[self.role] = self._trail
-        if self._sought:
-            position.sought[self.role] = self._sought
-        else:
-            position.sought.pop(self.role, None)
+    @property
+    def due(self) -> list[Input]:
+        """Those to read now. What was on its way during a move comes before the votes that followed it."""
+        return [self.forwarded] if self.forwarded.reader.position < self._in_flight_end else list(self)
 
-    async def resume(self, position: Position, written: int, restamped: bool, new_key: bytes | None) -> None:
-        """Go on from a position, if Kafka still holds what comes next.
+    @property
+    def offsets(self) -> dict[int, int]:
+        """In the votes topic."""
+        return {number: each.reader.position for number, each in self._votes.items()}
 
-        `written` is the timestamp of the position's record. For a topic that was created again, `restamped`
-        says that copies probably have new timestamps, and `new_key` is a key that no copy has.
-        """
-        reader, settings, role = self.reader, self.reader.cluster.settings, self.role
-        offset, self._sought = position.offsets.get(role, 0), position.sought.get(role)
-        self._trail = position.trails.get(role, Trail(written) if offset else Trail())
-        first, end = await reader.bounds()
-        gap: str | None
-        if recreated := position.ids.get(role, reader.topic.id) != reader.topic.id:
-            gap = "was deleted and created again, so votes that were never counted may be lost"
-            self._sought, self._trail = self._sought or (self._trail if offset else None), Trail()
-            reader.seek(first)
-        else:
-            gap = await self._seek(offset, position.epochs.get(role, -1), first, end)
-        if gap and not settings.accept_gap:
-            raise Failure(
-                f"{reader.name} {gap}: start once with --accept-gap to go on without them, or {NEW_PREFIX}"
-            )
-        if self._sought and settings.resume_from is not None:
-            chosen = await reader.offset_at(settings.resume_from)
-            await self._skip(first, end if chosen < 0 else chosen, new_key)
-        elif self._sought and recreated:
-            await self._trust_timestamps(self._sought, first, end, restamped, new_key)
-        if gap:
-            skipping = ", past any copies of records that were counted" if self._sought else ""
-            log.warning("%s %s: going on from offset %d%s", reader.name, gap, reader.position, skipping)
+    async def resume(self, position: Position, written: int) -> None:
+        """Go on where a checkpoint of this timestamp ended. From now on the inputs save to its position."""
+        topics, recreated = self._topics, position.recreated(self._topics)
+        if {"changelog", "forwarded"} <= recreated:
+            position.earlier_changelogs.append(position.ids["changelog"])
+        # The tool that gave a copied changelog new timestamps has probably given the votes new ones too.
+        restamped = "changelog" in recreated and position.timestamp != written
+        numbers = self._layout.inputs(self._partition, topics.votes)
+        if "votes" in recreated:  # It may have fewer partitions.
+            position.votes = {number: place for number, place in position.votes.items() if number in numbers}
+        self._places, self.forwarded.place = position.votes, position.forwarded
+        for number in numbers:
+            await self._open(topics.votes, number).resume("votes" in recreated, written, restamped)
+        new_key = topics.changelog.id.encode() if position.earlier_changelogs else None
+        await self.forwarded.resume("forwarded" in recreated, written, restamped, new_key)
+        if "forwarded" in recreated or position.in_flight_end > self.forwarded.reader.end:  # It was cut back.
+            position.in_flight_end = 0
+        self._in_flight_end = position.in_flight_end
 
-    async def _seek(self, offset: int, epoch: int, first: int, end: int) -> str | None:
-        """Go to the offset, or as near as the partition allows. Returns what it has lost, if anything."""
-        if offset < first:
-            self.reader.seek(first)
-            return f"has lost offsets {offset} to {first - 1} unread, to retention or deletion"
-        cluster = self.reader.cluster
-        if (
-            cluster.settings.accept_gap
-            and cluster.newest_epoch(self.reader.topic, self.reader.partition) < epoch
-        ):
-            epoch = -1  # A cluster that was restored from a backup has never heard of it.
-        self.reader.seek(offset, epoch)
-        try:
-            await self.reader.validate()
-        except Truncated as cut:
-            end = max(first, cut.offset)
-        if offset <= end:
-            return None
-        self.reader.seek(end)
-        return f"was cut back from offset {offset} to {end}, so later votes may be lost"
+    async def add_new(self, votes: Topic) -> None:
+        """Take on our share of the partitions that have been added to the votes topic."""
+        for number in self._layout.inputs(self._partition, votes)[len(self._votes) :]:
+            await self._open(votes, number).resume()
+            log.info("partition %d now also reads %s[%d]", self._partition, votes.name, number)
 
-    async def _skip(self, first: int, chosen: int, new_key: bytes | None) -> None:
-        """Go to where the operator says that new records begin, unless one is known to come before."""
-        self.reader.seek(first)
-        while new_key and self.reader.position < chosen:
-            records = await self.reader.read()
-            keys = zip(records.offset.tolist(), records.pairs(), strict=True)
-            chosen = min([chosen, *(offset for offset, (key, _) in keys if key == new_key)])
-        self.reader.seek(chosen)
-        self._sought, self._trail = None, Trail(time.time_ns() // 10**6)
+    def close(self) -> None:
+        for each in self:
+            each.reader.close()
 
-    async def _trust_timestamps(
-        self, sought: Trail, first: int, end: int, restamped: bool, new_key: bytes | None
-    ) -> None:
-        """Make sure that a record which is newer than all that we have read is not a copy all the same."""
-        if sought.newest > 1000 * time.time():
-            raise self._undecided("that time has yet to come")
-        while self.reader.position < end:
-            try:
-                records = await self.reader.read(1)
-            except BatchTooLarge:
-                continue
-            if len(records.offset):
-                looks_new = records.timestamp[0] > sought.newest and records.key.at(0) != new_key
-                if looks_new and (restamped or self.reader.fetched.broker_timestamps):
-                    raise self._undecided("a copy may have got new timestamps")
-                break
-        self.reader.seek(first)
-
-    def _undecided(self, why: str) -> Failure:
-        assert self._sought
-        return Failure(
-            f"{self.reader.name} was created again, and may hold copies of records that were counted up to "
-            f"{self._sought.time}. Its timestamps don't tell, as {why}. Say where the new records begin: "
-            "start once with --accept-gap and --resume-from start, end or a time"
-        )
+    def _open(self, votes: Topic, number: int) -> Input:
+        place = self._places.setdefault(number, Place())
+        self._votes[number] = Input(Reader(self._cluster, votes, number), place)
+        return self._votes[number]

@@ -15,20 +15,22 @@ from betarank.events.partition import partitions_of
 from betarank.events.rejects import Reason, Reject
 from betarank.kafka.producer import Message
 from betarank.kafka.records import BatchTooLarge, Records
-from betarank.kafka.topics import NEW_PREFIX, Topics
+from betarank.kafka.topics import RESTORE, Topics
 from betarank.state.clock import event_times
 from betarank.state.partition import PartitionState
 from betarank.stream import parcels
-from betarank.stream.position import Position
+from betarank.stream.layout import Layout
+from betarank.stream.position import Place, Position
 from betarank.stream.rejected import Rejected, rejected_batch
 from betarank.stream.solo import Solo
 
 
 @dataclass
 class Intake:
-    """What has been taken in since the last checkpoint. It moves the clock of `position`."""
+    """What has been taken in since the last checkpoint."""
 
     topics: Topics
+    layout: Layout
     partition: int
     state: PartitionState
     position: Position
@@ -46,14 +48,17 @@ class Intake:
     def pending_bytes(self) -> int:
         return self.write_bytes + self.state.pending_bytes
 
-    async def take_votes(self, records: Records) -> None:
+    async def take_votes(self, origin: int, place: Place, records: Records) -> None:
+        """Records from this partition of the votes topic. They move the clock of its place."""
         if not len(records.offset):
             return
         batch, rejects = decode(records.value)
         now = time.time_ns() // 10**6
-        times, self.position.clock = event_times(records.timestamp, batch.kind, self.position.clock, now)
-        self._forward(records, batch, times)
-        await self._apply(self.partition, records, batch, rejects, times)
+        times, place.clock = event_times(records.timestamp, batch.kind, place.clock, now)
+        if place.applied:
+            _skip_applied(place, records, batch)
+        self._forward(parcels.Parcel(origin, self.state.head.checkpoint, records, times), batch)
+        await self._apply(origin, records, batch, rejects, times)
 
     async def take_forwarded(self, forwarded: Records) -> None:
         known = [each.encode() for each in (self.topics.changelog.id, *self.position.earlier_changelogs)]
@@ -61,16 +66,16 @@ class Intake:
             if key not in known:
                 raise Failure(
                     f"{self.topics.forwarded.name} holds votes from before {self.topics.changelog.name} was "
-                    f"deleted, and they would count twice: {NEW_PREFIX}"
+                    f"deleted, and they would count twice: {RESTORE}"
                 )
-            origin, records, times = parcels.unpack(value or b"", timestamp)
+            origin, _, records, times = parcels.unpack(value or b"", timestamp)
             await self._apply(origin, records, *decode(records.value), times)
 
-    def reject_batch(self, error: BatchTooLarge) -> None:
-        self.rejected.append([rejected_batch(self.partition, error)])
+    def reject_batch(self, origin: int, error: BatchTooLarge) -> None:
+        self.rejected.append([rejected_batch(origin, error)])
         self.write_bytes += len(error.batch)
         self.rejects[Reason.BATCH_TOO_LARGE] += 1
-        self.first_rejects.setdefault(Reason.BATCH_TOO_LARGE, (self.partition, error.first))
+        self.first_rejects.setdefault(Reason.BATCH_TOO_LARGE, (origin, error.first))
 
     async def _apply(
         self, origin: int, records: Records, batch: Batch, rejects: list[Reject], times: Ints
@@ -83,22 +88,14 @@ class Intake:
         if rejects or too_late:
             self._reject(Rejected(origin, records, sorted(rejects + too_late)))
 
-    def _forward(self, records: Records, batch: Batch, times: Ints) -> None:
-        """An erasure applies here and everywhere else; any other event only on its thread's partition."""
-        homes, erasure = partitions_of(batch.thread, self.topics.partitions), batch.kind == Kind.ERASE
-        away = (homes != self.partition) & (batch.kind < Kind.ERASE)
-        if not (away | erasure).any():
-            return
-        targets = range(self.topics.partitions) if erasure.any() else np.unique(homes[away]).tolist()
+    def _forward(self, parcel: parcels.Parcel, batch: Batch) -> None:
         key = self.topics.changelog.id.encode()
-        for target in targets:
-            if target != self.partition:
-                rows = np.flatnonzero(erasure | (away & (homes == target)))
-                for parcel in parcels.pack(self.partition, records.take(rows), times[rows]):
-                    self.writes[self.topics.forwarded.name, target].append((key, parcel, []))
-                    self.write_bytes += len(parcel)
-                self.forwards += len(rows)
-        batch.kind[away] = Kind.SKIP
+        for target, rows in parcels.route(batch, self.layout.partitions, self.partition).items():
+            for value in parcels.pack(parcel, rows):
+                self.writes[self.topics.forwarded.name, target].append((key, value, []))
+                self.write_bytes += len(value)
+            self.forwards += len(rows)
+            batch.kind[rows[batch.kind[rows] != Kind.ERASE]] = Kind.SKIP  # An erasure applies here too.
 
     def _reject(self, rejected: Rejected) -> None:
         self.rejected.append(rejected)
@@ -109,3 +106,13 @@ class Intake:
                 rejected.origin,
                 int(rejected.offsets[rejected.reasons.index(reason)]),
             )
+
+
+def _skip_applied(place: Place, records: Records, batch: Batch) -> None:
+    """Pass over the events that a restored state holds already. An erasure does no harm twice."""
+    for applied in place.applied:
+        ends = np.zeros(applied.partitions, np.int64)
+        ends[list(applied.ends)] = list(applied.ends.values())
+        is_applied = records.offset < ends[partitions_of(batch.thread, applied.partitions)]
+        batch.kind[is_applied & (batch.kind < Kind.ERASE)] = Kind.SKIP
+    place.applied = [each for each in place.applied if max(each.ends.values()) > records.offset[-1] + 1]

@@ -7,28 +7,29 @@ import asyncio
 import logging
 import math
 import time
+from collections import Counter
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
-import msgspec
-
 from betarank.errors import Failure
 from betarank.events.rejects import Reason
 from betarank.kafka.cluster import Cluster
 from betarank.kafka.producer import Producer, Writes
-from betarank.kafka.reader import Reader
 from betarank.kafka.records import BatchTooLarge
-from betarank.kafka.topics import NEW_PREFIX, Topics
+from betarank.kafka.topics import RESTORE, Topics
 from betarank.state.cache import Limit
 from betarank.state.checksums import Damaged
+from betarank.state.keys import PROBE
 from betarank.state.partition import Changes, PartitionState
 from betarank.store.database import Database
 from betarank.stream.copier import Copier
 from betarank.stream.horizon import LOOK_SECONDS, OFFSETS_SECONDS, Lookout, Settler, progress_note
-from betarank.stream.inputs import Input
+from betarank.stream.input import Input
+from betarank.stream.inputs import Inputs
 from betarank.stream.intake import Intake
+from betarank.stream.layout import Layout
 from betarank.stream.memory import Memory
 from betarank.stream.pace import Pace
 from betarank.stream.position import Position
@@ -54,6 +55,8 @@ class Worker:
 
     cluster: Cluster
     topics: Topics
+    """As last seen. Partitions can be added to them."""
+    layout: Layout
     database: Database
     table: TableStore
     memory: Memory
@@ -63,7 +66,7 @@ class Worker:
 
     @cached_property
     def lookout(self) -> Lookout:
-        return Lookout(self.cluster, self.topics)
+        return Lookout(self.cluster, self.topics, self.layout)
 
 
 class Lease:
@@ -71,17 +74,21 @@ class Lease:
         self._worker, self._partition, self._status, self._replica = worker, partition, status, replica
         self._settings, self._topics = worker.cluster.settings, worker.topics
         self._producer = Producer(worker.cluster, f"{self._settings.prefix}-{partition}")
-        self._votes = Input("votes", Reader(worker.cluster, worker.topics.votes, partition))
-        self._forwarded = Input("forwarded", Reader(worker.cluster, worker.topics.forwarded, partition))
-        self._inputs, self._pace = [self._votes, self._forwarded], Pace(worker.memory, self._settings.top)
+        self._inputs = Inputs(worker.cluster, worker.topics, worker.layout, partition)
+        self._pace = Pace(worker.memory, self._settings.top)
         self._committed, self._wake = asyncio.Lock(), asyncio.Event()
         self._stopping, self._sql_ahead = False, 0
         self._read_to: int | None = None
-        self._shown, self._shown_at, self._tidied_at = -1, -math.inf, 0.0
+        self._shown: dict[int, int] = {}
+        """The offsets that the group was last given."""
+        self._shown_at, self._tidied_at = -math.inf, 0.0
 
     def stop(self) -> None:
         """Let `run` return after one more checkpoint."""
         self._stopping = True
+        self._wake.set()
+
+    def wake(self) -> None:
         self._wake.set()
 
     async def run(self) -> None:
@@ -91,8 +98,7 @@ class Lease:
                 worker.memory.share(lambda: loop.call_soon_threadsafe(self._wake.set))
             )
             stack.push_async_callback(self._producer.close)
-            for each in self._inputs:
-                stack.callback(each.reader.close)
+            stack.callback(self._inputs.close)
             await self._producer.start()  # 1. From here on, no earlier owner can commit.
             await replica.catch_up()  # 2. So this is all that was ever committed.
             replica.reader.close()
@@ -104,7 +110,7 @@ class Lease:
                     raise  # The local store may be at fault.
                 await self._probe()
                 raise Failure(
-                    f"in {replica.reader.name}, {damage}, so its tallies can't be trusted: {NEW_PREFIX}"
+                    f"in {replica.reader.name}, {damage}, so its tallies can't be trusted: {RESTORE}"
                 ) from None
             self._status.role = "active"
             self._count_state(state)
@@ -118,10 +124,11 @@ class Lease:
     async def _open(self, limit: Limit) -> tuple[PartitionState, Position, Copier]:
         """Check and open the stored state, and commit a first checkpoint."""
         worker = self._worker
-        state, position = await recover(self._replica, self._topics, self._inputs, limit)
+        state, position = await recover(self._replica, self._topics, worker.layout, limit)
+        await self._inputs.resume(position, self._replica.timestamp)
         copier = Copier(
-            worker.database, self._settings.prefix, self._partition, state, worker.memory, worker.solo,
-            self._committed, self._status, self._doubt,
+            worker.database, self._settings.prefix, self._partition, worker.layout, state, worker.memory,
+            worker.solo, self._committed, self._status, self._doubt,
         )  # fmt: skip
         await copier.check_mark()
         await self._refuse_sql_ahead(state)
@@ -134,20 +141,20 @@ class Lease:
         return state, position, copier
 
     def _intake(self, state: PartitionState, position: Position) -> Intake:
-        return Intake(self._topics, self._partition, state, position, self._worker.solo)
+        return Intake(self._topics, self._worker.layout, self._partition, state, position, self._worker.solo)
 
     async def _lead(
         self, state: PartitionState, position: Position, copier: Copier, settler: Settler
     ) -> None:
         while not self._stopping:
+            await self._inputs.add_new(self._worker.topics.votes)
             await self._wait_for_work(state)
             await self._committed.acquire()  # An error leaves it held: SQL must never see that state.
             await self._refuse_sql_ahead(state)
             start, intake = time.monotonic(), self._intake(state, position)
             await self._take_in(intake, start)  # 3. In memory only.
-            settler.step(self._forwarded.reader)
-            moved = any(each.reader.position != position.offsets[each.role] for each in self._inputs)
-            if moved or state.untidy or self._offsets_are_due():
+            settler.step(self._inputs.forwarded.reader)
+            if any(each.has_moved for each in self._inputs) or state.untidy or self._offsets_are_due():
                 await self._checkpoint(intake)  # 4. Before this, nothing has happened; after it, all has.
             state.shrink()
             self._count_state(state)
@@ -162,7 +169,7 @@ class Lease:
         try:
             if (throttle := self._producer.throttled_until - time.monotonic()) > 0:
                 await asyncio.wait([woken], timeout=throttle)  # Within a transaction it would time that out.
-            waits = [woken, *(each.reader.fetching() for each in self._inputs)]
+            waits = [woken, *(each.reader.fetching() for each in self._inputs.due)]
             timeout = TIDY_SECONDS if state.untidy or self._status.erasure_waiting_since else None
             await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -171,13 +178,13 @@ class Lease:
 
     async def _take_in(self, intake: Intake, start: float) -> None:
         """Apply what has been fetched, and go on while there is a backlog, up to a checkpoint's limits."""
-        readers = [each.reader for each in self._inputs]
         while True:
-            for each in self._inputs:
+            readers = [each.reader for each in self._inputs.due]
+            for each in self._inputs.due:
                 if each.reader.fetching().done():
                     self._status.unpublished_since = start
                     await self._take_step(each, intake)
-            self._status.lag = sum(reader.lag for reader in readers)
+            self._status.lag = sum(each.reader.lag for each in self._inputs)
             backlog = [reader.fetching() for reader in readers if reader.behind]
             left = start + CHECKPOINT_SECONDS_MAX - time.monotonic()
             if not backlog or left <= 0 or intake.pending_bytes > self._pace.budget:
@@ -189,36 +196,43 @@ class Lease:
         """A few milliseconds' work, in this partition's turn."""
         await self._worker.solo.wait()
         count, size = self._pace.step
-        if source is self._forwarded:
+        if source is self._inputs.forwarded:
             await intake.take_forwarded(await source.read(count // _PARCEL_RECORDS, size // 4))
             return
         try:
-            await intake.take_votes(await source.read(count, size))
+            await intake.take_votes(source.reader.partition, source.place, await source.read(count, size))
         except BatchTooLarge as error:
-            intake.reject_batch(error)
+            intake.reject_batch(source.reader.partition, error)
 
     async def _checkpoint(self, intake: Intake) -> None:
         topics, partition, start, position = self._topics, self._partition, time.monotonic(), intake.position
         if tidy := start - self._tidied_at >= TIDY_SECONDS:
             self._tidied_at = start
         position.ids = {role: topic.id for role, topic in topics._asdict().items()}
-        position.timestamp = time.time_ns() // 10**6
+        position.timestamp, position.store_bytes = time.time_ns() // 10**6, self._replica.store.nbytes
         for each in self._inputs:
-            each.save(position)
-        state, pace, estimate = intake.state, self._pace, intake.pending_bytes
-        state.head.position = msgspec.Raw(msgspec.json.encode(position))
+            each.save()
+        state, layout, pace, estimate = intake.state, self._worker.layout, self._pace, intake.pending_bytes
+        position.save(state.head)
+        state.head.rejects = dict(intake.rejects + Counter(state.head.rejects))
         changes = await self._worker.solo.run(
             state.dirty_threads, state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
         )
         intake.writes[topics.changelog.name, partition] += [(*record, ()) for record in changes.changelog]
-        intake.writes[topics.rankings.name, partition] += changes.rankings
-        progress = position.offsets["votes"], progress_note(topics.votes, position.clock)
-        shown = {(topics.votes.name, partition): progress} if self._offsets_are_due() else {}
-        writing = time.monotonic()
-        rejected = {(topics.rejected.name, partition): chain(*intake.rejected)} if intake.rejected else {}
+        for target, rankings in layout.place_rankings(partition, changes.rankings).items():
+            intake.writes[topics.rankings.name, target] += rankings
+        shown = {
+            (topics.votes.name, number): (place.offset, progress_note(topics.votes, layout, place.clock))
+            for number, place in (position.votes.items() if self._offsets_are_due() else ())
+        }
+        writing, for_rejected = (
+            time.monotonic(),
+            (topics.rejected.name, partition % len(topics.rejected.leaders)),
+        )
+        rejected = {for_rejected: chain(*intake.rejected)} if intake.rejected else {}
         landed = await self._commit({**intake.writes, **rejected}, shown, position.timestamp)
         if shown:
-            self._shown, self._shown_at = position.offsets["votes"], start
+            self._shown, self._shown_at = self._inputs.offsets, start
         pace.adjust(
             max(time.monotonic(), self._producer.throttled_until) - writing,
             wanted_more=estimate > pace.budget // 4 or changes.wants_more or state.untidy,
@@ -246,7 +260,7 @@ class Lease:
 
     async def _probe(self) -> None:
         """Before we blame the changelog, make sure that we still own it and have read all of it."""
-        await self._commit({(self._topics.changelog.name, self._partition): [(b"probe", None, [])]}, {})
+        await self._commit({(self._topics.changelog.name, self._partition): [(PROBE, None, [])]}, {})
 
     async def _refuse_sql_ahead(self, state: PartitionState) -> None:
         """SQL is usually ahead because a later owner has written to it. Then the probe fails."""
@@ -259,7 +273,7 @@ class Lease:
 
     def _offsets_are_due(self) -> bool:
         """The group's offsets cost two more requests, so only a waiting erasure gets them often."""
-        age, moved = time.monotonic() - self._shown_at, self._votes.reader.position != self._shown
+        age, moved = time.monotonic() - self._shown_at, self._inputs.offsets != self._shown
         if self._status.erasure_waiting_since:  # Even unmoved: someone may have reset or deleted the group.
             return age >= (LOOK_SECONDS if moved else OFFSETS_SECONDS) or (moved and self._stopping)
         return moved and (age >= OFFSETS_SECONDS or self._stopping)

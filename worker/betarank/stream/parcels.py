@@ -5,12 +5,15 @@ forwarded a second time.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
+from betarank.events.batch import Batch, Kind
+from betarank.events.partition import partitions_of
 from betarank.kafka.records import Records
 from betarank.state.clock import TICKS_A_MILLISECOND
 from betarank.stream.rejected import KEY_BYTES_MAX
@@ -19,7 +22,7 @@ from betarank.stream.rejected import KEY_BYTES_MAX
 PARCEL_BYTES = 500_000
 
 
-class _Parcel(msgspec.Struct):
+class _Packed(msgspec.Struct):
     """In MessagePack. Numbers are little-endian, of 64 bits."""
 
     partition: int
@@ -28,27 +31,49 @@ class _Parcel(msgspec.Struct):
     texts: list[bytes]
     """The keys, the values and the headers, each with a newline between."""
     times: bytes = b""
-    """The event times. Release 0.1.0 wrote none."""
+    """The event times. Release 0.1.0 wrote none, and no checkpoint."""
+    checkpoint: int | None = None
 
 
-def pack(origin: int, records: Records, times: Ints) -> Iterator[bytes]:
+class Parcel(NamedTuple):
+    origin: int
+    """The partition of the votes topic that the records came from."""
+    checkpoint: int | None
+    """The sender's as it read them, so every later one has committed this parcel."""
+    records: Records
+    times: Ints
+
+
+def route(batch: Batch, partitions: int, here: int = -1) -> dict[int, Ints]:
+    """The rows for each partition but this one. An erasure goes to all, any other event to its thread's."""
+    homes, erasure = partitions_of(batch.thread, partitions), batch.kind == Kind.ERASE
+    away = (homes != here) & (batch.kind < Kind.ERASE)
+    if not (away | erasure).any():
+        return {}
+    targets = range(partitions) if erasure.any() else np.unique(homes[away]).tolist()
+    return {each: np.flatnonzero(erasure | (away & (homes == each))) for each in targets if each != here}
+
+
+def pack(parcel: Parcel, rows: Ints) -> Iterator[bytes]:
+    """These rows of it, as one record or more."""
+    records = parcel.records
     records = records._replace(key=_if_small(records.key), headers=_if_small(records.headers))
-    sizes: Ints = records.key.size + records.value.size + records.headers.size + 48
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // PARCEL_BYTES)) + 1
-    for rows in np.split(np.arange(len(sizes)), cuts):
-        offset, _, *texts = records.take(rows)
+    sizes: Ints = (records.key.size + records.value.size + records.headers.size)[rows] + 48
+    for some in np.split(rows, np.flatnonzero(np.diff(np.cumsum(sizes) // PARCEL_BYTES)) + 1):
+        offset, _, *texts = records.take(some)
         numbers = np.concatenate([offset, *(column.size for column in texts)]).astype("<i8").tobytes()
-        joined = [column.joined() for column in texts]
-        yield msgspec.msgpack.encode(_Parcel(origin, numbers, joined, times[rows].astype("<i8").tobytes()))
+        joined, times = [column.joined() for column in texts], parcel.times[some].astype("<i8").tobytes()
+        yield msgspec.msgpack.encode(_Packed(parcel.origin, numbers, joined, times, parcel.checkpoint))
 
 
-def unpack(value: bytes, timestamp: int) -> tuple[int, Records, Ints]:
-    """The partition that they came from, the records and their times. They get the parcel's timestamp."""
-    parcel = msgspec.msgpack.decode(value, type=_Parcel)
-    offset, *sizes = np.frombuffer(parcel.numbers, "<i8").reshape(4, -1).astype(np.int64)
-    records = Records(offset, np.full(len(offset), timestamp), *map(Texts.unjoin, parcel.texts, sizes))
-    times = np.frombuffer(parcel.times, "<i8").astype(np.int64)
-    return parcel.partition, records, times if len(times) else records.timestamp * TICKS_A_MILLISECOND
+def unpack(value: bytes, timestamp: int) -> Parcel:
+    """Its records get its timestamp."""
+    packed = msgspec.msgpack.decode(value, type=_Packed)
+    offset, *sizes = np.frombuffer(packed.numbers, "<i8").reshape(4, -1).astype(np.int64)
+    records = Records(offset, np.full(len(offset), timestamp), *map(Texts.unjoin, packed.texts, sizes))
+    times = np.frombuffer(packed.times, "<i8").astype(np.int64)
+    times = times if len(times) else records.timestamp * TICKS_A_MILLISECOND
+    return Parcel(packed.partition, packed.checkpoint, records, times)
 
 
 def _if_small(texts: Texts) -> Texts:

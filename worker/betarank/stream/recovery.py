@@ -1,81 +1,84 @@
-"""Opening a partition's stored state, and making sure that Kafka still holds what comes next."""
+"""Opening a partition's stored state, or beginning a new one."""
 
 import asyncio
 from contextlib import closing, suppress
 
-import msgspec
-
 from betarank.errors import Failure
-from betarank.kafka.cluster import Cluster, Topic
-from betarank.kafka.reader import Reader
-from betarank.kafka.tail import last_value
-from betarank.kafka.topics import NEW_PREFIX, Topics, partitions_changed
+from betarank.kafka.cluster import Cluster
+from betarank.kafka.offsets import Offsets
+from betarank.kafka.topics import RESTORE, Topics, same_topic
 from betarank.order.methods import Method
 from betarank.state.cache import Limit
+from betarank.state.changelog import read_head
 from betarank.state.checksums import Damaged
 from betarank.state.head import Head
-from betarank.state.keys import HEAD
+from betarank.state.keys import FORMAT_1_POSITION
 from betarank.state.partition import PartitionState
-from betarank.stream.inputs import Input
+from betarank.stream.layout import Layout, last_head, refuse_half_moved
 from betarank.stream.position import Position
 from betarank.stream.replica import Replica
 
-# Seconds that a new partition waits for the key of partition 0, and between two looks for it.
-SECRET_SECONDS_MAX, _SECRET_POLL_SECONDS = 10, 0.02
+# Seconds between two looks of a new partition for the head of partition 0.
+_POLL_SECONDS = 0.05
 
 
 async def recover(
-    replica: Replica, topics: Topics, inputs: list[Input], limit: Limit
+    replica: Replica, topics: Topics, layout: Layout, limit: Limit
 ) -> tuple[PartitionState, Position]:
-    """Open a replica that has caught up, and set each input to where the last checkpoint ended."""
+    """Open a replica that has caught up."""
     cluster, partition, secret = replica.reader.cluster, replica.reader.partition, None
     settings = cluster.settings
+    if head := read_head(replica.store):
+        refuse_half_moved(head)
     await replica.check()
-    if replica.store.get([HEAD]) == [None]:
-        await _refuse_lost_changelog(Reader(cluster, topics.rankings, partition), topics)
-        secret = await _first_secret(cluster, topics.changelog) if partition else None
+    if not head:
+        secret = await _begin(cluster, topics, layout, partition)
     method = Method(settings.method, settings.prior)
     state = await asyncio.to_thread(
         PartitionState, replica.store, method, settings.top, limit, rerank=settings.rerank, secret=secret
     )
-    stored: Position | None = msgspec.json.decode(state.head.position, type=Position | None)
+    stored = Position.of(state.head, partition)
     if not stored and state.head.migration:
-        raise Damaged.record(b"position", "missing")
-    position = stored or Position(topics.partitions, {}, {})
-    if position.partitions != topics.partitions:
-        raise partitions_changed(topics.votes.name, topics.partitions, position.partitions)
-    recreated = {
-        role for role, topic in topics._asdict().items() if position.ids.get(role, topic.id) != topic.id
-    }
-    if "rankings" in recreated:
+        raise Damaged.record(FORMAT_1_POSITION, "missing")
+    position = stored or Position(*layout)
+    _refuse_other_layout(position, topics, layout)
+    position.rankings = layout.rankings
+    if "rankings" in position.recreated(topics):
         state.head.republish_from = ""
-    if {"changelog", "forwarded"} <= recreated:
-        position.earlier_changelogs.append(position.ids["changelog"])
-    # The tool that gave a copied changelog new timestamps has probably given the votes new ones too.
-    restamped = "changelog" in recreated and position.timestamp != replica.timestamp
-    for each in inputs:
-        has_moved = each.role == "forwarded" and position.earlier_changelogs
-        new_key = topics.changelog.id.encode() if has_moved else None
-        await each.resume(position, replica.timestamp, restamped, new_key)
     return state, position
 
 
-async def _refuse_lost_changelog(rankings: Reader, topics: Topics) -> None:
-    """A first checkpoint holds no ranking, so rankings with no state mean that the state is gone."""
-    with closing(rankings):
-        _, end = await rankings.bounds()
-    if end:
+def _refuse_other_layout(position: Position, topics: Topics, layout: Layout) -> None:
+    if Layout.of(position, topics.rankings) != layout:
         raise Failure(
-            f"{topics.changelog.name} is empty although {rankings.name} is not, so the stored tallies were "
-            f"deleted: {NEW_PREFIX}"
+            f"the state in {topics.changelog.name} was resized or restored, or could not be read, while this "
+            "worker started or ran: start it again"
         )
 
 
-async def _first_secret(cluster: Cluster, changelog: Topic) -> tuple[int, int] | None:
-    """Partition 0's key for voters' ids. With one key, a thread's records can move to any partition."""
-    with suppress(TimeoutError, Damaged):
-        async with asyncio.timeout(SECRET_SECONDS_MAX):
-            while not (value := await last_value(cluster, changelog, 0, HEAD)):
-                await asyncio.sleep(_SECRET_POLL_SECONDS)
-            return Head.load(value).secret
-    return None
+async def _begin(cluster: Cluster, topics: Topics, layout: Layout, partition: int) -> tuple[int, int] | None:
+    """Make sure that a partition with no state is new, and return the key for its voters' ids.
+
+    Partition 0 begins first. So either all begin or none, and they share one key.
+    """
+    first = await _first_head(cluster, topics) if partition else None
+    if first and (position := Position.of(first, 0)):
+        _refuse_other_layout(position, topics, layout)
+    with closing(Offsets(cluster, cluster.settings.prefix)) as offsets:
+        ends = await offsets.ends(same_topic(topics.rankings, await cluster.describe([topics.rankings.name])))
+    # A first checkpoint holds no ranking, so rankings with no state mean that the state is gone.
+    if layout.moved or any(ends[partition : partition + 1] if partition else ends):
+        raise Failure(
+            f"{topics.changelog.name}[{partition}] is empty although {topics.rankings.name} is not, so the "
+            f"stored tallies were deleted: {RESTORE}"
+        )
+    return first.secret if first else None
+
+
+async def _first_head(cluster: Cluster, topics: Topics) -> Head:
+    while True:
+        with suppress(Damaged):  # Its owner will say so.
+            if head := await last_head(cluster, topics.changelog, 0):
+                refuse_half_moved(head)
+                return head
+        await asyncio.sleep(_POLL_SECONDS)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from betarank.disk.local_store import KEY_BYTES_MAX, Bookmark, LocalStore
 from betarank.errors import Failure
 from betarank.kafka.reader import OutOfRange, Reader
-from betarank.kafka.topics import NEW_PREFIX
+from betarank.kafka.topics import RESTORE
 from betarank.state.audit import audit
 from betarank.state.changelog import Record
 from betarank.state.checksums import Damaged
@@ -58,8 +58,8 @@ class Replica:
         finally:
             waiting.cancel()
 
-    async def catch_up(self, until: int | None = None) -> None:
-        """Read to the high watermark, or only to the end of one checkpoint.
+    async def catch_up(self) -> None:
+        """Read to the high watermark.
 
         The last stable offset won't do, as a broker can lose a commit marker. While an owner writes, the
         watermark can lie inside a checkpoint, so reading goes on until nothing committed is left.
@@ -68,8 +68,7 @@ class Replica:
         if first:
             raise self._lost_records()
         while (position := self.reader.position) < end or self.reader.behind:
-            if await self.read(until):
-                return
+            await self.read()
             if self.reader.position == position:
                 log.error(
                     "%s has a transaction hanging at offset %d. Its votes wait until it ends: see "
@@ -91,8 +90,7 @@ class Replica:
         self._bookmark.offset, self._bookmark.caught_up = first_offset + len(records) - 1, time.time()
         self.store.write(records, self._bookmark)
 
-    async def read(self, until: int | None = None) -> bool:
-        """Returns whether it stopped at the end of that checkpoint."""
+    async def read(self) -> None:
         bookmark, reader, records = self._bookmark, self.reader, dict[bytes, bytes | None]()
         try:
             fetched = await reader.read()
@@ -104,23 +102,19 @@ class Replica:
             raise Damaged("it is so old that Kafka may have dropped tombstones that it lacks")
         if not bookmark.offset or not reader.behind:
             bookmark.caught_up = time.time()
-        stopped = False
         for offset, (key, value) in zip(fetched.offset.tolist(), fetched.pairs(), strict=True):
             if is_ours(key) and len(key) <= KEY_BYTES_MAX:
                 records[key], bookmark.offset, self._ends_in_head = value, offset, key == HEAD
             if key == HEAD and value:
                 with suppress(Damaged):  # Only the last head counts. A newer format is a `Failure`.
-                    stopped = Head.load(value).checkpoint == until
-                if stopped:
-                    break
+                    Head.load(value)
         if records:
             self.timestamp = int(fetched.timestamp[-1])
             await asyncio.to_thread(self.store.write, list(records.items()), bookmark)
         self._status.lag, self._status.store_bytes = reader.lag, self.store.nbytes
-        return stopped
 
     def _lost_records(self) -> Failure:
         return Failure(
             f"{self.reader.name} has lost records, to retention, deletion or truncation, so its tallies "
-            f"can't be trusted: {NEW_PREFIX}"
+            f"can't be trusted: {RESTORE}"
         )

@@ -56,7 +56,7 @@ class Status:
         )
     )
     partition_count: int = 0
-    """Of the topics, whoever holds them."""
+    """Of the state, whoever holds them."""
     partitions: dict[int, PartitionStatus] = field(default_factory=dict)
     assigned: bool = False
     """Whether the group has given this worker its partitions, which may be none."""

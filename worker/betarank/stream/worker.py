@@ -20,6 +20,7 @@ from betarank.store.database import Database, Unavailable
 from betarank.stream.allocator import release_free_memory
 from betarank.stream.app import App
 from betarank.stream.assignment import Assignment
+from betarank.stream.layout import check_layout, last_heads, stored_layout
 from betarank.stream.lease import Worker
 from betarank.stream.memory import Memory
 from betarank.stream.partition import first_error
@@ -61,10 +62,13 @@ async def _run(
     await cluster.greet()
     topics, nulls_kept = await _prepare(cluster, database)
     await asyncio.to_thread(preload, warm_ups)  # After the checks, or their messages would wait for it.
-    await check_stored_method(cluster, topics.changelog)
+    heads = await last_heads(cluster, topics.changelog)
+    layout = stored_layout(heads, topics.changelog, topics.rankings)
+    check_layout(layout, topics, settings.partitions)
+    check_stored_method(heads, settings)
     folder = Folder(settings.data / f"{settings.prefix}.state", topics.changelog.id)
     folder.guard_against_crashes()
-    status.partition_count, status.readers_failing = topics.partitions, cluster.failing
+    status.partition_count, status.readers_failing = layout.partitions, cluster.failing
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.set_threshold(50_000)  # A checkpoint makes many short-lived tuples, and no cycles.
     gc.enable()
@@ -74,12 +78,13 @@ async def _run(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
         async with server, asyncio.TaskGroup() as tasks:
-            app, memory = App(cluster, topics, folder), Memory(settings.memory, status, database.cache_bytes)
-            worker = Worker(cluster, topics, database, app.tallies.data, memory, status, nulls_kept)
+            app = App(cluster, topics, layout.partitions, folder)
+            memory = Memory(settings.memory, status, database.cache_bytes)
+            worker = Worker(cluster, topics, layout, database, app.tallies.data, memory, status, nulls_kept)
             assignment = Assignment(worker, tasks)
             tasks.create_task(_remove_unused_stores(folder))
             tasks.create_task(take_pulse(status))
-            tasks.create_task(_watch_topics(cluster, topics, status))
+            tasks.create_task(_watch_topics(worker, assignment))
             tasks.create_task(assignment.watch_session())
             tasks.create_task(app.keep_membership(assignment))
             await stop.wait()
@@ -101,8 +106,7 @@ async def _prepare(cluster: Cluster, database: Database) -> tuple[Topics, float]
     except Unavailable as error:
         log.warning("SQL fails, and will catch up later: %s", error)
     try:
-        topics = Topics(*await ensure_topics(cluster))
-        return topics, await check_topics(cluster, topics)
+        return await check_topics(cluster, Topics(*await ensure_topics(cluster)))
     except Transient as error:
         raise Failure(f"cannot check the topics: {error}") from None
 
@@ -113,13 +117,15 @@ async def _remove_unused_stores(folder: Folder) -> NoReturn:
         await asyncio.to_thread(folder.remove_unused)
 
 
-async def _watch_topics(cluster: Cluster, topics: Topics, status: Status) -> NoReturn:
-    missing = 0
+async def _watch_topics(worker: Worker, assignment: Assignment) -> NoReturn:
+    missing, status = 0, worker.status
     while True:
         await asyncio.sleep(TOPIC_CHECK_SECONDS)
-        start = time.monotonic()
+        start, count = time.monotonic(), len(worker.topics.votes.leaders)
         try:
-            await check_topics(cluster, topics)
+            worker.topics, _ = await check_topics(worker.cluster, worker.topics)
+            if len(worker.topics.votes.leaders) > count:
+                assignment.wake()
             missing, status.topics_failing_since = 0, None
         except UnknownTopic as error:
             missing += 1

@@ -1,0 +1,84 @@
+"""Where all partitions stood in their inputs, each at a moment of its own, and what was between them.
+
+A parcel can have been sent before its sender's moment and arrive after its receiver's: it is *in flight*, and
+must go with the state. Or it is sent after the one and arrives before the other: it is *early*, and its
+events must be passed over when the votes topic is read again.
+"""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import closing
+
+import msgspec
+
+from betarank.admin.copies import Patience
+from betarank.errors import Failure
+from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
+from betarank.kafka.reader import Reader
+from betarank.kafka.records import STEP_BYTES, STEP_RECORDS
+from betarank.stream import parcels
+from betarank.stream.input import Input
+from betarank.stream.position import Applied, Place, Position
+
+
+class Cut(msgspec.Struct):
+    positions: list[Position]
+    checkpoints: list[int]
+
+    @staticmethod
+    def of(positions: list[Position | None], checkpoints: list[int]) -> "Cut":
+        known = [each for each in positions if each]
+        layouts = {(each.partitions, each.rankings, each.moved, *each.ids.values()) for each in known}
+        if len(layouts) != 1 or not len(known) == len(positions) == known[0].partitions:
+            raise Failure(
+                "the partitions differ on their count or their topics, as they do for a moment after a "
+                "resize or with a new topic: let the workers take up all of them, and try again"
+            )
+        return Cut(known, checkpoints)
+
+    @property
+    def votes(self) -> dict[int, Place]:
+        return {number: place for each in self.positions for number, place in each.votes.items()}
+
+    async def in_flight(self, cluster: Cluster, forwarded: Topic) -> AsyncIterator[tuple[bytes, int]]:
+        """Each such parcel and its timestamp."""
+        for partition, position in enumerate(self.positions):
+            with closing(Reader(cluster, forwarded, partition, REQUEST_SECONDS)) as reader:
+                source = Input(reader, msgspec.structs.replace(position.forwarded))
+                await source.resume(position.ids["forwarded"] != forwarded.id)
+                async for _, value, timestamp in _parcels(source, reader.end):
+                    if self._was_sent(parcels.unpack(value, timestamp)):
+                        yield value, timestamp
+
+    async def note_early(self, cluster: Cluster, forwarded: Topic, starts: list[int]) -> None:
+        """Tell each place what is applied ahead of it. No early parcel lies before `starts`."""
+        ends: dict[int, dict[int, int]] = defaultdict(dict)
+        for partition, position in enumerate(self.positions):
+            with closing(Reader(cluster, forwarded, partition, REQUEST_SECONDS)) as reader:
+                reader.seek(starts[partition])
+                async for offset, value, timestamp in _parcels(
+                    Input(reader, Place()), position.forwarded.offset
+                ):
+                    parcel = parcels.unpack(value, timestamp)
+                    if offset < position.forwarded.offset and not self._was_sent(parcel):
+                        ends[parcel.origin][partition] = int(parcel.records.offset[-1]) + 1
+        for origin, own in ends.items():
+            place = self.positions[origin % len(self.positions)].votes.setdefault(origin, Place())
+            place.applied = [*place.applied, Applied(len(self.positions), own)]
+
+    def _was_sent(self, parcel: parcels.Parcel) -> bool:
+        sender = parcel.origin % len(self.positions)
+        if parcel.checkpoint is None:
+            return bool(parcel.records.offset[0] < self.positions[sender].votes[parcel.origin].offset)
+        return parcel.checkpoint < self.checkpoints[sender]
+
+
+async def _parcels(source: Input, end: int) -> AsyncIterator[tuple[int, bytes, int]]:
+    """The offset, value and timestamp of each record up to `end`, and perhaps of a few more."""
+    patience = Patience(source.reader)
+    while source.reader.position < end:
+        records = await source.read(STEP_RECORDS, STEP_BYTES)
+        patience.check()
+        columns = records.offset.tolist(), records.pairs(), records.timestamp.tolist()
+        for offset, (_, value), timestamp in zip(*columns, strict=True):
+            yield offset, value or b"", timestamp

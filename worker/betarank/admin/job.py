@@ -1,0 +1,34 @@
+"""What a command that handles the whole state runs within."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from betarank.admin.copies import kafka_faults
+from betarank.columns.preload import preload
+from betarank.kafka.cluster import Cluster
+from betarank.settings import Settings
+from betarank.state.cache import Limit
+from betarank.stream.allocator import tune_allocator
+from betarank.stream.memory import Memory
+from betarank.stream.status import Status
+from betarank.stream.warm_up import warm_up
+
+
+class Job(NamedTuple):
+    cluster: Cluster
+    memory: Memory
+    limit: Limit
+    """For the threads of one partition at a time."""
+
+
+@contextmanager
+def job(settings: Settings) -> Iterator[Job]:
+    tune_allocator(settings.memory)
+    preload([partial(warm_up, settings)])
+    gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    memory = Memory(settings.memory, Status())
+    with memory.share(wake=lambda: None) as limit, kafka_faults("Run the same command again"):
+        yield Job(Cluster(settings), memory, limit)

@@ -1,0 +1,127 @@
+"""Writing a backup's state into a prefix that has none."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, closing, suppress
+
+import msgspec
+
+from betarank.admin.backup_file import Backup
+from betarank.admin.copies import Progress
+from betarank.admin.cut import Cut
+from betarank.admin.job import Job
+from betarank.admin.mover import Mover, refuse_running_workers
+from betarank.admin.withdrawal import Withdrawal
+from betarank.disk.folder import temporary_store
+from betarank.disk.local_store import Bookmark
+from betarank.errors import BadInput, Failure
+from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
+from betarank.kafka.reader import EARLIEST, Reader
+from betarank.kafka.tail import last_stable_offset
+from betarank.kafka.topics import Topics, check_topics, enlarge_topics, ensure_topics
+from betarank.state.checksums import Damaged
+from betarank.state.head import Head, Move
+from betarank.state.keys import is_ours
+from betarank.state.moving import Family, empty_head
+from betarank.stream.layout import last_head
+from betarank.stream.position import Place, Position
+
+
+async def restore(job: Job, backup: Backup, start: int | None, progress: Progress) -> list[Head]:
+    """`start` is `--from`. Returns the new partitions' heads."""
+    cluster, prefix, cut = job.cluster, job.cluster.settings.prefix, backup.summary.cut
+    count = cluster.settings.partitions or len(cut.positions)
+    sources = [Head.load(next(backup.records(number))[0][1]) for number in range(len(cut.positions))]
+    move = Move(count, backup.checksum)
+
+    await cluster.greet()
+    found = await cluster.describe([f"{prefix}.votes", f"{prefix}.changelog"])
+    votes, changelog = found.get(f"{prefix}.votes"), found.get(f"{prefix}.changelog")
+    for partition in range(len(changelog.leaders) if changelog else 0):
+        assert changelog
+        await _refuse_state(cluster, changelog, partition, move)
+    places = await _places(cluster, votes, cut, start)
+    topics, _ = await check_topics(cluster, Topics(*await ensure_topics(cluster, partitions=count)))
+    await refuse_running_workers(cluster)
+    topics = await enlarge_topics(cluster, topics, count)
+
+    async def mark(partition: int, _: Head | None) -> Head:
+        """A restore that is run again writes the same records again, so it starts from empty heads."""
+        await _refuse_state(cluster, topics.changelog, partition, move)
+        return empty_head(sources, partition, msgspec.structs.replace(move))
+
+    async def in_flight() -> AsyncIterator[tuple[bytes, int]]:
+        for parcel in backup.parcels():
+            yield parcel
+
+    async with aclosing(Mover(cluster, topics, job.memory)) as mover:
+        heads, done = await mover.claim(count, mark), 0
+        withdrawal = Withdrawal(
+            cluster, topics.rankings, backup.summary, _next_version(backup, sources), job.limit
+        )
+        for family in Family.all(sources, heads, in_place=False):
+            for source in family.sources:
+                with closing(temporary_store()) as store:
+                    for records in backup.records(source):
+                        store.write(records, Bookmark(0, 0))
+                    await mover.write_steps(family.thread_steps(source, store, mover.budget))
+                    async for nulls in withdrawal.nulls(source, store):
+                        await mover.commit(nulls)
+                progress((done := done + 1) / len(sources))
+            await mover.write_steps(family.erasure_steps())
+        checkpoint = withdrawal.version + 2
+        for family in Family.all(sources, heads, in_place=False):
+            family.finish(checkpoint, republish=True)
+        ids = {role: topic.id for role, topic in topics._asdict().items()}
+        await mover.finish(
+            heads, Position(count, withdrawal.layout.rankings, checkpoint, ids, places), in_flight()
+        )
+    return heads
+
+
+def _next_version(backup: Backup, sources: list[Head]) -> int:
+    """Above any that the lost state has published: no partition keeps up a checkpoint a millisecond."""
+    return max(head.checkpoint for head in sources) + max(time.time_ns() // 10**6 - backup.summary.time, 1)
+
+
+async def _refuse_state(cluster: Cluster, changelog: Topic, partition: int, move: Move) -> None:
+    """Only an unfinished try of the same restore may be there."""
+    with closing(Reader(cluster, changelog, partition, REQUEST_SECONDS)) as reader:
+        first, end = await reader.offset_at(EARLIEST), await last_stable_offset(cluster, changelog, partition)
+        has_state = first > 0
+        while not has_state and reader.position < end:
+            has_state = any(is_ours(key) for key, _ in (await reader.read()).pairs())
+    if has_state and not first:
+        with suppress(Damaged):
+            if (head := await last_head(cluster, changelog, partition)) and head.moving:
+                if (head.moving.partitions, head.moving.backup) == (move.partitions, move.backup):
+                    return
+                raise Failure(head.moving.advice)
+    if has_state:
+        raise Failure(
+            f"{changelog.name} holds state, so nothing was restored: choose another --prefix, or to replace "
+            "that state, stop the workers and delete that topic"
+        )
+
+
+async def _places(cluster: Cluster, votes: Topic | None, cut: Cut, start: int | None) -> dict[int, Place]:
+    """Where to go on in each partition of the votes topic."""
+    if votes and votes.id == cut.positions[0].ids["votes"]:
+        if start is not None:
+            raise BadInput(
+                f"{votes.name} is the topic that the backup read, and it knows its place: leave --from out"
+            )
+        return cut.votes
+    places, clock = {}, max((place.clock for place in cut.votes.values()), default=0)
+    for partition in range(len(votes.leaders) if votes else 0):
+        assert votes
+        with closing(Reader(cluster, votes, partition, REQUEST_SECONDS)) as reader:
+            first, end = await reader.bounds()
+            if start is None and first < end:
+                raise BadInput(
+                    f"{votes.name} has records, and is not the topic that the backup read. Say where those "
+                    "that the backup lacks begin: --from start, end or a time"
+                )
+            chosen = first if start is None else await reader.offset_at(start)
+        places[partition] = Place(end if chosen < 0 else chosen, clock=clock)
+    return places

@@ -1,0 +1,157 @@
+"""Putting stored threads on the partitions of another count, for a resize or a restore.
+
+A *source* is a partition as it was, and a *target* one as it will be. Each step is the records of one
+transaction. It ends every partition that it touches with its head, so the state stays whole between steps.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.texts import Texts
+from betarank.events.partition import homes_of, overlapping
+from betarank.state.changelog import Changelog, MemoryStore, Record, Store, in_batches
+from betarank.state.erasures import DONE, ERASURE, WAITING, Erasures, read_erasures
+from betarank.state.head import Head, Move
+from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, TALLIES, VOTERS, thread_of
+from betarank.state.manifests import Manifests
+
+Step = dict[int, list[Record]]
+
+
+def empty_head(sources: list[Head], partition: int, move: Move) -> Head:
+    """For a target that has no threads yet. It keeps the identity that SQL knows its number by."""
+    like = sources[partition % len(sources)]
+    identity = like.identity if partition < len(sources) else f"{sources[0].identity}-{partition}"
+    head = Head(like.method, like.prior, like.top, identity=identity, secret=like.secret, moving=move)
+    for source in sources[partition :: move.partitions]:
+        head.rejects = dict(Counter(head.rejects) + Counter(source.rejects))
+        head.drops = dict(Counter(head.drops) + Counter(source.drops))
+    return head
+
+
+class Family:
+    """Sources and targets that have threads in common with each other, and with no others.
+
+    So each of its targets needs the keys and the erased voters of its sources alone.
+    """
+
+    def __init__(self, sources: list[Head], targets: list[Head], member: int, *, in_place: bool) -> None:
+        """`member` is one of its sources. With `in_place`, each source is also the target of its number."""
+        self._all_sources, self._all_targets, self._in_place = sources, targets, in_place
+        self.targets = overlapping(member, len(sources), len(targets))
+        self.sources = overlapping(self.targets[0], len(targets), len(sources))
+        self._heads = [sources[number] for number in self.sources]
+        self._settled = min(head.settled for head in self._heads)
+        self._erased, self._erasures_checksums = np.zeros(0, ERASURE), dict[int, Ints]()
+        keys = [key for head in self._heads for key in head.keys]
+        for head in (targets[number] for number in self.targets):
+            head.other_secrets = list(dict.fromkeys(head.keys + keys))[
+                1:
+            ]  # Its threads' keys keep their places.
+
+    @staticmethod
+    def all(sources: list[Head], targets: list[Head], *, in_place: bool) -> Iterator["Family"]:
+        for member in range(overlapping(0, len(sources), len(targets)).step):
+            yield Family(sources, targets, member, in_place=in_place)
+
+    @property
+    def lacking_erasures(self) -> list[int]:
+        """The targets that have yet to get their last step. With none, all threads have moved."""
+        moves = {number: self._all_targets[number].moving for number in self.targets}
+        return [number for number, move in moves.items() if move and not move.has_erasures]
+
+    def thread_steps(self, source: int, store: Store, size: Callable[[], int]) -> Iterator[Step]:
+        """Move a source's threads, about `size()` bytes at a time. After any step, it can be begun again.
+
+        A manifest is on one partition at a time, and its parts are there before it and until it has left.
+        """
+        old = Changelog(store, self._all_sources[source])
+        erased, self._erasures_checksums[source] = read_erasures(old)
+        self._erased = _merged(self._erased, erased)
+
+        def leaving(*prefixes: bytes) -> Iterator[dict[int, list[tuple[bytes, bytes]]]]:
+            for prefix in prefixes:
+                for records in in_batches(store, prefix, size):
+                    if by_target := self._by_target(records, source if self._in_place else None):
+                        yield by_target
+
+        for parts in leaving(VOTERS, FILTER, TALLIES):
+            yield {target: [*own, self._head_of(target)] for target, own in parts.items()}
+        for records in leaving(MANIFEST, CHORE):
+            step = {target: self._hand_over(old, target, own) for target, own in records.items()}
+            yield step | ({source: old.take_staged()} if self._in_place else {})
+        for parts in leaving(VOTERS, FILTER, TALLIES) if self._in_place else ():
+            tombstones = [(key, None) for own in parts.values() for key, _ in own]
+            yield {source: [*tombstones, self._head_of(source)]}
+
+    def erasure_steps(self) -> Iterator[Step]:
+        """After all its sources' threads: give each target the voters that any of them has erased."""
+        rows = self._erased
+        # Only an erasure that all sources had settled is known to have reached them all.
+        rows["stage"][(rows["stage"] != DONE) | (rows["time"] > self._settled)] = WAITING
+        for target in self.lacking_erasures:
+            head, erasures = self._all_targets[target], Erasures.of(rows)
+            assert head.moving
+            head.moving.has_erasures, changelog = True, Changelog(MemoryStore(), head)
+            erasures.mark_dirty(np.arange(len(rows)))
+            replaced = np.zeros(np.count_nonzero(erasures.dirty), np.int64)
+            if self._in_place and target in self.sources:
+                replaced[: len(self._erasures_checksums[target])] = self._erasures_checksums[target]
+            erasures.store(changelog, replaced)
+            yield {target: changelog.take_staged()}
+
+    def finish(self, checkpoint: int, *, republish: bool) -> None:
+        """Make the targets' heads ready for workers. `checkpoint` must be above all that came before."""
+        first, last_to_settle = self._heads[0], max(head.last_to_settle for head in self._heads)
+        republish |= any(
+            head.republish_from is not None or (head.flags, head.top) != (first.flags, first.top)
+            for head in self._heads
+        )
+        for head in (self._all_targets[number] for number in self.targets):
+            head.checkpoint = head.changed = head.reranked = checkpoint  # So SQL's rows are written again.
+            head.settled, head.last_to_settle = self._settled, last_to_settle
+            head.republish_from, head.erase_from, head.moving = "" if republish else None, None, None
+
+    def _by_target(
+        self, records: list[tuple[bytes, bytes]], but: int | None
+    ) -> dict[int, list[tuple[bytes, bytes]]]:
+        homes, by_target = (
+            homes_of([thread_of(key) for key, _ in records], len(self._all_targets)),
+            defaultdict(list),
+        )
+        for record, home in zip(records, homes, strict=True):
+            if home != but:
+                by_target[home].append(record)
+        return by_target
+
+    def _hand_over(self, old: Changelog, target: int, records: list[tuple[bytes, bytes]]) -> list[Record]:
+        """Manifests or chores, which the heads vouch for. Returns the target's records."""
+        new, keys = Changelog(MemoryStore(), self._all_targets[target]), [key for key, _ in records]
+        none_before = np.zeros(len(keys), np.int64)
+        if keys[0].startswith(CHORE):
+            new.replace(keys, Texts.of_bytes([b""] * len(keys)), none_before)
+            if self._in_place:
+                old.remove(keys)
+            return new.take_staged()
+        manifests = Manifests.read(old, [thread_of(key) for key in keys])
+        if self._in_place:
+            manifests.remove(old)
+        places = np.array([new.head.keys.index(key) for key in old.head.keys])
+        manifests.threads["key"] = places[manifests.threads["key"]]
+        manifests._replace(checksums=none_before, totals=(0, 0)).write(new)
+        return new.take_staged()
+
+    def _head_of(self, partition: int) -> Record:
+        return HEAD, self._all_targets[partition].dump()
+
+
+def _merged(rows: Records, more: Records) -> Records:
+    """Each voter's first erasure, at the earliest stage that it has anywhere."""
+    rows = np.concatenate([rows, more])
+    rows = rows[np.lexsort((rows["stage"], rows["time"], rows["mark"], rows["voter"]))]
+    is_first = np.ones(len(rows), np.bool_)
+    is_first[1:] = (np.diff(rows["voter"]) != 0) | (np.diff(rows["mark"]) != 0)
+    return rows.compress(is_first)
