@@ -17,9 +17,10 @@ from urllib.parse import urlsplit
 import psycopg
 from confluent_kafka.admin import AdminClient
 
-from betarank.local.child import LOOPBACK, Child, free_port
+from betarank.local.child import LOOPBACK, Child
 from betarank.local.kafka import Broker, Quorum
 from betarank.local.programs import conda_package
+from tests.ports import claim_port
 
 # Kafka's own default, which the worker has to withstand.
 AUTO_CREATE = {"auto.create.topics.enable": "true"}
@@ -37,10 +38,12 @@ POSTGRES_VERSION_MIN = 15
 @contextmanager
 def kafka_cluster(size=1, properties=None):
     """The running nodes of a new cluster."""
-    quorum = Quorum(tuple(free_port() for _ in range(size)))
+    quorum = Quorum(tuple(claim_port() for _ in range(size)))
     properties = AUTO_CREATE | (properties or {})
     with tempfile.TemporaryDirectory(prefix="betarank-kafka-") as folder, ExitStack() as running:
-        nodes = [Broker(0, Path(folder, str(n)), properties, quorum=quorum, node=n) for n in range(size)]
+        nodes = [
+            Broker(claim_port(), Path(folder, str(n)), properties, quorum=quorum, node=n) for n in range(size)
+        ]
         for node in nodes:
             running.callback(node.kill)
             node.launch()
@@ -73,7 +76,7 @@ class Postgres(_Server):
     """
 
     def __init__(self, standby_of=None):
-        self.port, self._primary = free_port(), standby_of
+        self.port, self._primary = claim_port(), standby_of
         self.url = f"postgresql://postgres@{LOOPBACK}:{self.port}"
 
     def _set_up(self):
@@ -132,7 +135,7 @@ class PgBouncer(_Server):
 
     def __init__(self, postgres_url, program="pgbouncer", **settings):
         self._server, self._program, self._settings = urlsplit(postgres_url), program, settings
-        self.port = free_port()
+        self.port = claim_port()
         self.url = f"postgresql://{self._server.username}@{LOOPBACK}:{self.port}"
 
     def _set_up(self):

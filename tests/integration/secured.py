@@ -8,8 +8,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
 
-from betarank.local.child import LOOPBACK, free_port
-from betarank.local.kafka import Broker
+from betarank.local.child import LOOPBACK
+from betarank.local.kafka import Broker, Quorum
+from tests.ports import claim_port
 
 PASSWORD = "open-s3same,="
 PLAIN_USERS = ("worker", "sender", "auditor")
@@ -24,12 +25,13 @@ class SecuredKafka:
 
     def __init__(self, folder):
         self.folder, self._authority = folder, trustme.CA(key_type=trustme.KeyType.ECDSA)
-        self.ports = {name: free_port() for name in ("SSL", "MUTUAL", "SASL_PLAINTEXT", "SASL_SSL", "LOST")}
-        self.ca, self.nowhere = folder / "ca.pem", f"{LOOPBACK}:{free_port()}"
+        self.ports = {name: claim_port() for name in ("SSL", "MUTUAL", "SASL_PLAINTEXT", "SASL_SSL", "LOST")}
+        self.ca, self.nowhere = folder / "ca.pem", f"{LOOPBACK}:{claim_port()}"
         self._authority.cert_pem.write_to_path(self.ca)
         self.intermediate_ca = folder / "intermediate.pem"
-        self.address = f"{LOOPBACK}:{(port := free_port())}"
-        self.broker = Broker(port, folder / "kafka", self._properties(), listeners=self.ports)
+        self.address = f"{LOOPBACK}:{(port := claim_port())}"
+        quorum = Quorum((claim_port(),))
+        self.broker = Broker(port, folder / "kafka", self._properties(), listeners=self.ports, quorum=quorum)
 
     @cached_property
     def admin(self):

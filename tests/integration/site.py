@@ -24,7 +24,8 @@ from confluent_kafka.admin import (
     NewTopic,
 )
 
-from betarank.local.child import LOOPBACK, Child, free_port
+from betarank.local.child import LOOPBACK, Child
+from tests.ports import claim_port
 
 BETARANK = Path(sys.executable).with_name("betarank")
 SABOTAGE = Path(__file__).parents[1] / "chaos" / "sabotage.py"
@@ -65,7 +66,7 @@ class Worker(Child):
     """A `betarank run` process."""
 
     def __init__(self, flags, data, log, sabotage=(), **options):
-        self.http, self.data = f"{LOOPBACK}:{free_port()}", data
+        self.http, self.data = f"{LOOPBACK}:{claim_port()}", data
         super().__init__(
             [*program(sabotage), "run", "--http", self.http, "--data", data, *map(str, flags)], log, **options
         )

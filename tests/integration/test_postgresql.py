@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from betarank.errors import Failure
-from betarank.local.child import LOOPBACK, free_port
+from betarank.local.child import LOOPBACK
 from betarank.order.methods import Method
 from betarank.store import postgresql
 from betarank.store.database import Database, Mark, Unavailable
@@ -22,6 +22,7 @@ from tests.cli.running import betarank
 from tests.cli.running import rows_of as printed
 from tests.integration.operating import counted, upvotes
 from tests.integration.site import Site, eventually
+from tests.ports import claim_port
 from tests.store.copying import Copying
 from tests.store.relay import Relay
 from tests.store.rows import Row, put, rows_of, sql
@@ -216,7 +217,7 @@ def standby(server, store):
 
 
 def test_a_list_of_hosts_finds_the_primary_and_follows_a_fail_over(server, standby, url):
-    hosts = ",".join(f"{LOOPBACK}:{port}" for port in (free_port(), standby.port, server.port))
+    hosts = ",".join(f"{LOOPBACK}:{port}" for port in (claim_port(), standby.port, server.port))
     listed = url.replace(f"{LOOPBACK}:{server.port}", hosts)
     with opened(listed, "site") as database:
         put(database, [Row("b")])

@@ -5,10 +5,11 @@ import signal
 import threading
 from contextlib import ExitStack, contextmanager
 
-from betarank.local.child import LOOPBACK, Child, free_port
+from betarank.local.child import LOOPBACK, Child
 from betarank.local.kafka import JAVA_OPTIONS
 from betarank.local.programs import java, kafka_folder
 from tests.integration.site import eventually
+from tests.ports import claim_port
 
 # The last version that runs with ZooKeeper.
 LAST_VERSION = "3.9.1"
@@ -36,7 +37,7 @@ def _write_properties(path, properties):
 @contextmanager
 def zookeeper(folder):
     """Its address. Many clusters can share it, each under a path of its own."""
-    port = free_port()
+    port = claim_port()
     settings = {"dataDir": folder, "clientPortAddress": LOOPBACK, "clientPort": port, "tickTime": 1000}
     file = _write_properties(folder / "zoo.cfg", settings)
     main = "org.apache.zookeeper.server.ZooKeeperServerMain"
@@ -51,7 +52,7 @@ class Node:
     """A broker, which starts at once."""
 
     def __init__(self, classpath, folder, properties):
-        self.address = f"{LOOPBACK}:{free_port()}"
+        self.address = f"{LOOPBACK}:{claim_port()}"
         folder.mkdir()
         own = {"listeners": f"PLAINTEXT://{self.address}", "log.dirs": folder / "topics"}
         file = _write_properties(folder / "server.properties", own | properties)

@@ -15,12 +15,12 @@ from alembic.script import ScriptDirectory
 from psycopg.conninfo import conninfo_to_dict
 
 from betarank.errors import BadInput, Failure
-from betarank.local.child import free_port
 from betarank.order.methods import Method
 from betarank.store import tables
 from betarank.store.database import Database, Mark, Unavailable
 from betarank.store.engines import make_engine, parse_url
 from betarank.store.queries import Reader
+from tests.ports import claim_port
 from tests.store.rows import Row, mark, put, rows_of, sql
 
 
@@ -194,5 +194,5 @@ def test_a_url_means_what_it_does_to_libpq(text):
 )
 def test_an_absent_server_is_unavailable_and_the_password_stays_out(shape):
     with pytest.raises(Unavailable, match="refused") as fault:
-        Database(shape.format(free_port())).open("site")
+        Database(shape.format(claim_port())).open("site")
     assert "secret" not in str(fault.value)

@@ -13,7 +13,7 @@ from threading import Event
 import psutil
 import pytest
 
-from betarank.local.child import LOOPBACK, free_port
+from betarank.local.child import LOOPBACK
 from betarank.local.kafka import Broker, Quorum
 from tests.integration.operating import (
     counted,
@@ -25,6 +25,7 @@ from tests.integration.operating import (
 )
 from tests.integration.site import Site, eventually
 from tests.manual import ROOT
+from tests.ports import claim_port
 from tests.stream.complaints import complaints
 from tests.stream.relay import Relay
 from tests.stream.variables import faust_variables
@@ -75,7 +76,7 @@ def steady_votes(site, threads):
 
 
 def a_new_cluster_with_workers_that_come_and_go(site):
-    broker = started(site, 0, {"group.max.size": 3, "group.max.session.timeout.ms": 60_000})
+    broker = started(site, claim_port(), {"group.max.size": 3, "group.max.session.timeout.ms": 60_000})
     site = moved(site, broker, partitions=4)
     first = site.worker()
     with steady_votes(site, "abcdefgh"):
@@ -93,7 +94,7 @@ def a_new_cluster_with_workers_that_come_and_go(site):
 
 
 def a_worker_out_of_its_group_and_a_broker_that_moves(site):
-    port, quorum = free_port(), Quorum()
+    port, quorum = claim_port(), Quorum((claim_port(),))
     relay = site.enter_context(Relay(port))
     broker = started(site, port, {"advertised.listeners": f"PLAINTEXT://{relay.address}"}, quorum)
     site = moved(site, broker)
