@@ -8,6 +8,9 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -27,6 +30,13 @@ KERNEL_TESTS = [
     "tests/kafka/test_records.py",
     "tests/cli/test_evaluate.py",
 ]
+FIRST_START_TEST = "tests/integration/test_first_start.py"
+# Tests that mostly wait for Kafka leave room for others. Each process has its own servers, and takes whole
+# files, because a file's cases may all start at once. The files go in order, so short ones come last.
+# A third process would keep two cores so busy that workers could miss their session timeouts.
+IN_PARALLEL = ["--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
+# Seconds for one test in the background, where it may get a tenth of a core.
+BACKGROUND_TIMEOUT = "--timeout=900"
 
 
 def succeeds(*command: "str | Path") -> bool:
@@ -62,17 +72,51 @@ def install(job: str) -> None:
     done.write_text(wanted)
 
 
+class Step:
+    """A program of .venv, with its flags and its additions to the environment."""
+
+    def __init__(self, program: str, *flags: str, **variables: str) -> None:
+        self.command, self.environment = [str(PROGRAMS / program), *flags], os.environ | variables
+        self.name = " ".join([*map("=".join, variables.items()), program, *flags])
+        self.passed = False
+
+    def run(self) -> None:
+        print("$", self.name, flush=True)
+        self.passed = subprocess.run(self.command, cwd=ROOT, env=self.environment).returncode == 0
+
+    @contextmanager
+    def in_background(self) -> "Iterator[None]":
+        """Run at a low priority beside the block. The output follows the block's, so the two don't mix."""
+        with tempfile.TemporaryFile() as output:
+            with subprocess.Popen(
+                ["nice", *self.command], cwd=ROOT, env=self.environment, stdout=output, stderr=output
+            ) as process:
+                yield
+            self.passed = process.returncode == 0
+            output.seek(0)
+            print("$", self.name)
+            print(output.read().decode(errors="replace"), end="", flush=True)
+
+
 def test(arguments: "list[str]") -> None:
-    steps: list[tuple[dict[str, str], list[str]]] = [({}, step) for step in (*CHECKS, ["pytest", *arguments])]
-    if not arguments:
-        steps.append((BOUNDS_CHECKS, ["pytest", *KERNEL_TESTS]))
-    failed = []
-    for variables, (program, *flags) in steps:
-        command = " ".join([*map("=".join, variables.items()), program, *flags])
-        print("$", command, flush=True)
-        if subprocess.run([PROGRAMS / program, *flags], cwd=ROOT, env=os.environ | variables).returncode:
-            failed.append(command)
-    if failed:
+    steps = [Step(*check) for check in CHECKS]
+    with ExitStack() as stack:
+        background = []
+        if arguments:
+            steps.append(Step("pytest", *arguments))
+        else:
+            # Compiling takes a minute, so the other tests use the kernels that this one has to compile.
+            kernels = stack.enter_context(tempfile.TemporaryDirectory(prefix="betarank-kernels-"))
+            steps.append(Step("pytest", FIRST_START_TEST, BETARANK_TEST_NEW_KERNELS=kernels))
+            steps.append(
+                Step("pytest", *IN_PARALLEL, f"--ignore={FIRST_START_TEST}", NUMBA_CACHE_DIR=kernels)
+            )
+            background.append(Step("pytest", BACKGROUND_TIMEOUT, *KERNEL_TESTS, **BOUNDS_CHECKS))
+        for step in background:
+            stack.enter_context(step.in_background())
+        for step in steps:
+            step.run()
+    if failed := [step.name for step in steps + background if not step.passed]:
         sys.exit(f"Failed: {', '.join(failed)}")
 
 

@@ -1,4 +1,4 @@
-"""Fails unless kernels check their indices. Only the second round of `run.py test` runs it.
+"""Fails unless kernels check their indices. Only the bounds-checked round of `run.py test` runs it.
 
 It must lie outside the folders of that round: there pytest would go by the file's name, and leave it out.
 """

@@ -22,6 +22,9 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+# The tests' brokers are short-lived or mostly idle, so Java's optimising compiler would only cost time.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+
 
 @pytest.fixture(scope="session")
 def brokers():

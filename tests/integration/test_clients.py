@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import aiokafka
+import platformdirs
 import pytest
 from confluent_kafka import Producer
 
@@ -16,10 +17,12 @@ from tests.integration.site import PATIENCE_S, Site, eventually
 from tests.servers import FAST_COMPACTION, kafka_cluster
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# Another test may be fetching Kafka's jars into ~/.m2, where Maven could read a file that is half written.
+MAVEN_FOLDER = platformdirs.user_cache_path("betarank") / "maven-for-tests"
 COMMANDS = {
     "aiokafka": [sys.executable, "python/with_aiokafka.py"],
     "confluent-kafka": [sys.executable, "python/with_confluent_kafka.py"],
-    "java": ["mvn", "--batch-mode", "--quiet", "--file", "java"],
+    "java": ["mvn", "--batch-mode", "--quiet", f"-Dmaven.repo.local={MAVEN_FOLDER}", "--file", "java"],
     "node": ["npm", "start", "--silent", "--prefix", "node"],
 }
 

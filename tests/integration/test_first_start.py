@@ -1,4 +1,7 @@
-"""A worker that has to compile its kernels stays within the least --memory."""
+"""A worker that has to compile its kernels stays within the least --memory.
+
+BETARANK_TEST_NEW_KERNELS names an empty folder in which to leave the kernels, for other tests to use.
+"""
 
 import os
 import sys
@@ -9,7 +12,7 @@ import pytest
 from betarank.order.methods import METHODS
 from betarank.settings import MEMORY_MIN
 from tests.integration.floods import status_bytes
-from tests.integration.site import eventually
+from tests.integration.site import PATIENCE_S, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -27,9 +30,11 @@ def test_a_first_start_fits_and_leaves_no_kernel_for_later(site):
         held.append(sum(status_bytes(each.pid, "RssAnon") for each in family))
         return worker.get("/readyz")[0] == 200
 
-    variables = {"NUMBA_CACHE_DIR": str(site.folder / "kernels"), "NUMBA_DEBUG_CACHE": "1"}
+    kernels = os.environ.get("BETARANK_TEST_NEW_KERNELS", str(site.folder / "kernels"))
+    variables = {"NUMBA_CACHE_DIR": kernels, "NUMBA_DEBUG_CACHE": "1"}
     worker, held = site.worker(ready=False, env=os.environ | variables | {"PYTHONUNBUFFERED": "1"}), []
-    eventually(ready)
+    eventually(ready, 2 * PATIENCE_S)
+    assert "compiling the kernels" in worker.output()
     assert max(held) < 0.85 * MEMORY_MIN
     assert held[-1] < 160 * 2**20  # It would be 100 MiB more if this process had compiled.
 
