@@ -15,6 +15,7 @@ import pytest
 
 from betarank.local.child import LOOPBACK
 from betarank.local.kafka import Broker, Quorum
+from betarank.web.metrics import serve_registry
 from tests.integration.operating import (
     counted,
     metrics,
@@ -214,4 +215,5 @@ def test_the_metrics_are_well_formed_and_are_those_of_the_rules_and_the_manual(
     rules = (ROOT / "examples/prometheus/alerts.yml").read_text()
     assert set(re.findall(r"\b(?:betarank|process)_\w+", rules)) <= served
     declared = {name for name in re.findall(r"# TYPE (betarank_\w+)", text) if not name.endswith("_created")}
+    declared |= {metric.name for metric in serve_registry(lambda: 0).collect() if "betarank_" in metric.name}
     assert set(re.findall(r"`(betarank_\w+)", (ROOT / "docs/monitoring.md").read_text())) == declared
