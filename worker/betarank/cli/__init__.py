@@ -22,6 +22,7 @@ COMMANDS = {
     "serve": "Serve the read API and the live page from SQL alone.",
     "send": "Send a file's events to the votes topic.",
     "show": "Print a stored ranking.",
+    "status": "Say whether all is right, and how far behind.",
     "rejected": "Show what the workers refused and why, or give it back for mending.",
     "verify": "Check that the state, the rankings topic and SQL agree.",
     "erase": "Have the workers forget a voter.",

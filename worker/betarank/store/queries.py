@@ -119,6 +119,10 @@ class Snapshot:
     def mark(self, partition: int) -> Mark | None:
         return read_mark(self._connection, partition)
 
+    def marks(self) -> dict[int, Mark]:
+        """By partition, with only the fields that every stored format has."""
+        return {partition: Mark(*fields) for partition, *fields in self._run(statements.MARKS)}
+
     def methods(self) -> set[str]:
         """What the partitions are ranked by: one method, except while that is being changed."""
         return set(self._run(statements.METHODS).scalars())

@@ -73,6 +73,7 @@ THREAD_ROWS = text(f"SELECT * FROM {VIEW} WHERE thread = :thread ORDER BY coales
 PARTITION_ROWS = text(f"""
     SELECT thread, parent, comment, up, down FROM {comments} WHERE partition = :partition AND tier > {REMOVED}
     ORDER BY thread, parent, {_BEST_FIRST}""")
+MARKS = text(f"SELECT partition, identity, checkpoint FROM {marks}")
 # It names every table that a page needs, so it fails if one is missing or may not be read.
 METHODS = text(f"""
     SELECT DISTINCT method FROM {marks}
