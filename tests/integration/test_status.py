@@ -121,12 +121,12 @@ def old_timestamps_are_no_lag_but_a_hanging_transaction_is(site):
     site.worker()
     producer = site.producer()
     with ThreadPoolExecutor(1) as thread:
-        report = thread.submit(status, site)
+        report = thread.submit(eventually, lambda: all_right(site), 30)
         while not report.done():
             producer.produce(site.topic("votes"), json.dumps(*upvotes(1)), "t", timestamp=hours_ago(5))
             producer.flush(PATIENCE_S)
             time.sleep(0.005)
-    assert not [problem for problem in report.result()["problems"] if "have waited" in problem]
+    assert report.result()["total"]["votes"]["seconds"] < LATE_S
     with open_transaction(site, "votes"):
         time.sleep(LATE_S)
         eventually(lambda: says("\n".join(status(site)["problems"]), "behind an open transaction"), 30)

@@ -1,22 +1,41 @@
 """Looking at parts that may be down: each look is short, and one that fails is a finding like any other."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from betarank.admin.status.report import Findings
 from betarank.errors import Failure
+from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.reader import OutOfRange
+from betarank.settings import Settings
 from betarank.state.checksums import Damaged
 from betarank.store.engines import Unavailable
 from betarank.stream.layout import PARTITIONS_AT_ONCE
 
 # Seconds for one look. It is just over the time to connect to Kafka or SQL, whose errors say more.
 LOOK_SECONDS = 5
+# Seconds for which a topic's leaders are taken as known.
+_METADATA_SECONDS = 2
 
 T = TypeVar("T")
+
+
+class RememberingCluster(Cluster):
+    """Each new reader asks for all its topic's leaders. With many partitions, that would take too long."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._described: dict[tuple[str, ...], tuple[float, dict[str, Topic]]] = {}
+
+    async def describe(self, names: list[str], seconds: float = REQUEST_SECONDS) -> dict[str, Topic]:
+        key, now = tuple(names), time.monotonic()
+        if key not in self._described or now > self._described[key][0]:
+            self._described[key] = now + _METADATA_SECONDS, await super().describe(names, seconds)
+        return self._described[key][1]
 
 
 @asynccontextmanager

@@ -47,14 +47,14 @@ async def measure_delay(
     problems: Findings,
 ) -> None:
     """Fill in the age of the oldest checkpoint that SQL lacks, of those that compaction has left."""
-    behind = []
+    behind, now = [], time.time()  # SQL may move on during the search, so ages count up to the marks' time.
     for number, head in heads.items():
         if (mark := marks.get(number)) and mark.identity != head.identity:
             problems.add(
                 "the database holds the rankings of other topics: give the workers' --database", number
             )
         elif _lacks(mark, head):
-            partitions[number].sql_delay_seconds = _age(head, number)
+            partitions[number].sql_delay_seconds = _age(head, number, now)
             behind.append(partitions[number])
         else:
             partitions[number].sql_delay_seconds = 0
@@ -65,11 +65,11 @@ async def measure_delay(
             while low < high:
                 middle = (low + high) // 2
                 if _AGES[middle] > (known := partition.sql_delay_seconds or 0):
-                    head = await _first_head_since(reader, time.time() - _AGES[middle]) or heads[number]
+                    head = await _first_head_since(reader, now - _AGES[middle]) or heads[number]
                     if not _lacks(marks.get(number), head):
                         high = middle
                         continue
-                    partition.sql_delay_seconds = max(known, _age(head, number))
+                    partition.sql_delay_seconds = max(known, _age(head, number, now))
                 low = middle + 1
 
     with suppress(TimeoutError):  # What has been found by then is a lower bound.
@@ -86,10 +86,10 @@ def _lacks(mark: Mark | None, head: Head) -> bool:
     return (mark.checkpoint if mark else 0) < max(head.changed, head.reranked)
 
 
-def _age(head: Head, partition: int) -> float:
+def _age(head: Head, partition: int, now: float) -> float:
     position = Position.of(head, partition)
     written = position.timestamp if position else 0  # Stored format 1 has none.
-    return round(max(time.time() - written / 1000, 0), 1) if written else 0
+    return round(max(now - written / 1000, 0), 1) if written else 0
 
 
 async def _first_head_since(reader: Reader, since: float) -> Head | None:
