@@ -1,24 +1,24 @@
 """`betarank rejected`, on what real workers have refused."""
 
 import json
-import subprocess
 from datetime import UTC, datetime
 
-import pytest
 from confluent_kafka import Producer
 
+from tests.cli.running import betarank
 from tests.integration.floods import send_batches
-from tests.integration.operating import HOME, open_transaction, says, side_by_side
-from tests.integration.site import BETARANK, PATIENCE_S, eventually
+from tests.integration.operating import HOME, open_transaction, says
+from tests.integration.site import PATIENCE_S, eventually
 
 WORDY = b'{"thread": "t", "comment": "a", "vote": "up"}'
 HOSTILE = '{"thread": "t", "comment": "\x1b[2J\u202e\x9b\nbad-id  9", "vote": 1}'.encode()
+# Two hours ago, in seconds since 1970.
+START = int(datetime.now(UTC).timestamp()) - 7200
 
 
 def run(site, *arguments, status=0):
-    command = [BETARANK, *arguments, "--brokers", site.brokers, "--prefix", site.prefix]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    done = betarank(*arguments, "--brokers", site.brokers, "--prefix", site.prefix)
+    assert done.exit_code == status, done.stderr
     return done
 
 
@@ -27,7 +27,7 @@ def counts(site, *flags):
     return {each["reason"]: each["count"] for each in summaries}
 
 
-def what_is_given_back_counts_once_when_mended_and_sent(site):
+def test_what_is_given_back_counts_once_when_mended_and_sent(site):
     site.worker()
     pretty = json.dumps(json.loads(WORDY) | {"comment": "b  é"}, indent="\t", ensure_ascii=False).encode()
     latin = '{"thread": "t", "comment": "é", "vote": 1}'.encode("latin-1")
@@ -73,14 +73,11 @@ def forge(producer, site, offset, second, value, reason="bad-field"):
     producer.produce(site.topic("rejected"), value, headers=headers, **where)
 
 
-START = int(datetime.now(UTC).timestamp()) - 7200
-
-
 def at(second):
     return datetime.fromtimestamp(START + second, UTC).isoformat()
 
 
-def filters_repeats_and_transactions_in_a_flood(site):
+def test_filters_repeats_and_transactions_in_a_flood(site):
     says(run(site, "rejected", status=1).stderr, "does not exist", "--prefix")
     site.partitions = 3
     site.create_topic("rejected")
@@ -106,13 +103,3 @@ def filters_repeats_and_transactions_in_a_flood(site):
     assert (summary["count"], datetime.fromisoformat(summary["last"]).isoformat()) == (flood, at(0))
     assert [example["offset"] for example in summary["examples"]] == [flood - 1, flood - 2, flood - 3]
     says(run(site, "rejected", "--since=2027-01-31T12:00", status=2).stderr, "--since must be a time with")
-
-
-CASES = [what_is_given_back_counts_once_when_mended_and_sent, filters_repeats_and_transactions_in_a_flood]
-
-outcomes = pytest.fixture(side_by_side, scope="module", name="outcomes")
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_rejected(case, outcomes):
-    outcomes[case].result()
