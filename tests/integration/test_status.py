@@ -6,16 +6,18 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from betarank.local.child import LOOPBACK, free_port
 from betarank.state.head import Head, Move
 from tests.integration.operating import HOME, counted, forge, open_transaction, says, side_by_side, upvotes
 from tests.integration.site import PATIENCE_S, eventually
+from tests.integration.test_stored_formats import FORMATS, restore
 
 LATE_S = 3
 # The command, with less patience than a minute.
@@ -164,12 +166,24 @@ def what_is_down_is_named_and_the_rest_is_shown(site):
     says(screen, "NOT OK: 1 problem\n", "cannot reach Kafka", "Workers     unknown")
 
 
+def the_first_stored_format_and_a_member_that_owns_nothing(site):
+    restore(site, FORMATS / "1")
+    with closing(Consumer(site.client | {"group.id": site.prefix, "enable.auto.commit": False})) as stranger:
+        stranger.subscribe([site.topic("changelog")])
+        eventually(lambda: bool(stranger.poll(0.1)))
+        report = status(site)
+    says("\n".join(report["problems"]), "partitions 0-1: no worker is the owner", "created again")
+    assert report["background"] == ["partitions 0-1: stored format 1 is not yet converted"]
+    assert report["total"]["comments"] is None and report["total"]["sql_delay_seconds"] == 0
+
+
 CASES = [
     two_workers_and_then_none,
     sql_that_is_stuck_while_votes_flow,
     old_timestamps_are_no_lag_but_a_hanging_transaction_is,
     many_partitions_fit_one_screen_and_a_half_finished_resize_is_named,
     what_is_down_is_named_and_the_rest_is_shown,
+    the_first_stored_format_and_a_member_that_owns_nothing,
 ]
 
 outcomes = pytest.fixture(side_by_side, scope="module", name="outcomes")

@@ -23,9 +23,8 @@ def write_screen(report: Report) -> None:
     write_texts([printable("\n".join(lines)), "\n"])
     if report.partitions:
         worst = sorted(report.partitions, key=_trouble, reverse=True)[:_PARTITIONS_SHOWN]
-        write_texts(
-            [f"\nThe {len(worst)} partitions furthest behind:\n" if report.partitions[len(worst) :] else "\n"]
-        )
+        are_all = len(worst) == len(report.partitions)
+        write_texts(["\n" if are_all else f"\nThe {len(worst)} partitions furthest behind:\n"])
         rows = list(map(_row, worst))
         write([{column: [row[column] for row in rows] for column in rows[0]}], "table")
 
@@ -40,15 +39,7 @@ def _summary(report: Report) -> Iterator[tuple[str, str]]:
     else:
         yield "Workers", _UNKNOWN if workers is None else "none"
     if partitions:
-        owned, warm = (
-            sum(bool(each.owner) for each in partitions),
-            sum(bool(each.standbys) for each in partitions),
-        )
-        roles_are_known = workers is not None and all(worker.active is not None for worker in workers)
-        yield (
-            "Partitions",
-            f"{len(partitions):,}" + f": {owned:,} with an owner, {warm:,} with a standby" * roles_are_known,
-        )
+        yield "Partitions", _roles(partitions, workers)
     yield "Votes", _backlog(total.votes)
     yield "Forwarded", _backlog(total.forwarded)
     if report.database:
@@ -71,6 +62,14 @@ def _worker(worker: Worker) -> str:
     if worker.active is None:
         return f"{name}, rebalancing"
     return f"{name} owns {runs(worker.active) or 'none'}; standby for {runs(worker.standby or ()) or 'none'}"
+
+
+def _roles(partitions: list[Partition], workers: list[Worker] | None) -> str:
+    if workers is None or any(worker.active is None for worker in workers):
+        return f"{len(partitions):,}"
+    owned = sum(bool(partition.owner) for partition in partitions)
+    warm = sum(bool(partition.standbys) for partition in partitions)
+    return f"{len(partitions):,}: {owned:,} with an owner, {warm:,} with a standby"
 
 
 def _backlog(backlog: Backlog | None) -> str:

@@ -47,14 +47,15 @@ class SqlWatch:
             way_out = error.way_out(_WAYS_OUT)
             if way_out and not self._has_let_us_in and not self._reader.file_is_missing:
                 raise Failure(f"cannot use {error}. {way_out}") from None
-            return self._fail(self._cause(error))
+            self._fail(self._cause(error))
+            return
         self._has_let_us_in = True
         if methods is None:
-            return self._fail("it holds no rankings, as no worker has set it up yet")
+            self._fail("it holds no rankings, as no worker has set it up yet")
+            return
         if self._fault or not self._has_been_read:
             log.info("reading the rankings from %s", self._reader.name)
         self._methods, self._read_at, self._fault, self._has_been_read = methods, time.monotonic(), None, True
-        return None
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

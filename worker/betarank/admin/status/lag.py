@@ -16,6 +16,7 @@ from betarank.stream.position import Place, Position
 
 # Seconds in which a worker that keeps up commits what it was sent: a checkpoint under load, and to spare.
 _KEEPING_UP_SECONDS = 2
+_BLOCKED = 'behind an open transaction: see "A hanging transaction" in docs/operating.md'
 _GAP = "Workers refuse to go on until they are started once with --accept-gap"
 
 
@@ -61,18 +62,17 @@ class Lag:
             total = Backlog.total([getattr(each.partition, each.role), each.backlog])
             setattr(each.partition, each.role, total)
             if each.is_late:
-                why = 'behind an open transaction: see "A hanging transaction" in docs/operating.md'
+                late = f"records have waited in {self._topics[each.role].name} for over {LATE_SECONDS} s"
                 self._problems.add(
-                    f"records have waited in {self._topics[each.role].name} for over {LATE_SECONDS} s"
-                    + f", {why}" * each.is_blocked,
-                    each.partition.partition,
+                    f"{late}, {_BLOCKED}" if each.is_blocked else late, each.partition.partition
                 )
 
     async def _count(self, role: str, positions: dict[int, Position], partitions: list[Partition]) -> None:
         name = f"{self._cluster.settings.prefix}.{role}"
         async with looking_at(name, self._problems):
             if not (topic := (await self._cluster.describe([name])).get(name)):
-                return self._problems.add(f"{name} does not exist")
+                self._problems.add(f"{name} does not exist")
+                return
             self._topics[role], held = topic, await spans(self._cluster, topic)
             for partition, position in positions.items():
                 if position.ids.get(role, topic.id) != topic.id:
@@ -82,19 +82,19 @@ class Lag:
                 for number in layout.inputs(partition, topic) if role == "votes" else [partition]:
                     offset = _offset(position, role, number)
                     self._add(partitions[partition], role, number, offset, held.get(number))
-        return None
 
     def _add(self, partition: Partition, role: str, number: int, offset: int, span: Span | None) -> None:
         name, home = self._topics[role].name, partition.partition
         if not span:
-            return self._problems.add(f"cannot see the lag, as no leader answers for {name}", home)
+            self._problems.add(f"cannot see the lag, as no leader answers for {name}", home)
+            return
         if offset < span.first:
             self._problems.add(f"{name} has lost unread records, to retention or deletion. {_GAP}", home)
         elif offset > span.end:
             self._problems.add(f"{name} was cut back, so votes may be lost. {_GAP}", home)
         offset = min(max(offset, span.first), span.end)
         backlog = Backlog(span.end - offset, None if offset < span.end else 0)
-        return self._inputs.append(_Input(partition, role, number, offset, span, backlog))
+        self._inputs.append(_Input(partition, role, number, offset, span, backlog))
 
     async def _find_age(self, each: _Input) -> None:
         with closing(Reader(self._cluster, self._topics[each.role], each.number)) as reader:

@@ -99,15 +99,14 @@ class _Survey:
         held, heads = await spans(self._cluster, changelog), await last_heads(self._cluster, changelog)
         positions = {number: at for number, head in heads.items() if (at := Position.of(head, number))}
         count = next((position.partitions for position in positions.values()), len(changelog.leaders))
-        self._changelog, self._partitions = (
-            changelog,
-            [Partition(partition=number) for number in range(count)],
-        )
+        self._changelog = changelog
+        self._partitions = [Partition(partition=number) for number in range(count)]
         for number, partition in enumerate(self._partitions):
             if number in heads:
                 _fill_in(partition, heads[number], positions.get(number))
         if advice := next((head.moving.advice for head in heads.values() if head.moving), None):
-            return self._problems.add(advice)  # Until then, positions and marks mean nothing.
+            self._problems.add(advice)  # Until then, positions and marks mean nothing.
+            return
         for number in range(count):
             if number in positions:
                 self._heads[number], self._positions[number] = heads[number], positions[number]
@@ -116,11 +115,11 @@ class _Survey:
                 self._positions[number] = Position(count, count)
             else:
                 self._problems.add(f"cannot read the last checkpoint in {name}", number)
-        return None
 
     def _give_roles(self) -> None:
         if any(worker.active is None for worker in self._workers or ()):
-            return self._problems.add("the workers' group is rebalancing, so Kafka doesn't say who owns what")
+            self._problems.add("the workers' group is rebalancing, so Kafka doesn't say who owns what")
+            return
         for worker in self._workers or ():
             active, standby = set(worker.active or ()), set(worker.standby or ())
             for partition in self._partitions:
@@ -130,13 +129,11 @@ class _Survey:
                     partition.standbys.append(worker.id)
         if self._workers and (ownerless := [each.partition for each in self._partitions if not each.owner]):
             self._problems.add("no worker is the owner", *ownerless)
-        return None
 
     async def _measure_lag(self) -> None:
         if self._changelog:
-            await Lag(self._cluster, self._changelog, self._problems).measure(
-                self._positions, self._partitions
-            )
+            lag = Lag(self._cluster, self._changelog, self._problems)
+            await lag.measure(self._positions, self._partitions)
 
     async def _measure_sql(self) -> None:
         marks = await read_marks(self._sql, self._prefix, self._heads, self._problems) if self._sql else None
@@ -150,12 +147,10 @@ def _fill_in(partition: Partition, head: Head, position: Position | None) -> Non
     partition.checkpoint, partition.rejects, partition.drops = head.checkpoint, head.rejects, head.drops
     if not head.migration:
         partition.comments, partition.voter_records = head.comments, head.voter_records
-        partition.erased_voters, partition.store_bytes = (
-            head.erasures,
-            position.store_bytes if position else 0,
-        )
+        partition.erased_voters = head.erasures
+        partition.store_bytes = position.store_bytes if position else 0
     work = {
-        "converting from stored format 1": head.migration,
+        "stored format 1 is not yet converted": head.migration,
         "removing erased voters' votes": head.erase_from,
         "publishing all rankings again": head.republish_from,
         "being restored" if head.moving and head.moving.backup else "being resized": head.moving,
