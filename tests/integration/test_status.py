@@ -170,7 +170,7 @@ def the_first_stored_format_and_a_member_that_owns_nothing(site):
     restore(site, FORMATS / "1")
     with closing(Consumer(site.client | {"group.id": site.prefix, "enable.auto.commit": False})) as stranger:
         stranger.subscribe([site.topic("changelog")])
-        eventually(lambda: bool(stranger.poll(0.1)))
+        eventually(lambda: bool(stranger.poll(0.1) or stranger.assignment()))
         report = status(site)
     says("\n".join(report["problems"]), "partitions 0-1: no worker is the owner", "created again")
     assert report["background"] == ["partitions 0-1: stored format 1 is not yet converted"]
