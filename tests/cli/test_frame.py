@@ -36,7 +36,11 @@ def test_help_loads_nothing_heavy(command):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("r", ["rank", "run", "rejected"]), ("run --acc", ["--accept-gap"]), ("run --method w", ["wilson"])],
+    [
+        ("r", ["rank", "run", "rejected", "restore", "resize"]),
+        ("run --acc", ["--accept-gap"]),
+        ("run --method w", ["wilson"]),
+    ],
 )
 def test_shell_completion(typed, offered):
     result = betarank(
