@@ -38,11 +38,15 @@ def backlog(lane):
     totals = [(len(expected), ups, downs)]
     end = lane.wait(lambda: lane.query(f"select count(*), sum(up), sum(down) {LOAD_ROWS}") == totals)
     cpu = lane.cpu_seconds()
-    rows = lane.query(f"select thread, parent, comment, up, down {LOAD_ROWS}")
-    if {(group_key(t, p), c): (up, down) for t, p, c, up, down in rows} != expected:
-        raise SystemExit(f"{lane.runner}: wrong tallies in SQL")
+    check_sql(lane)
     end = max(end, _last_publication(lane, expected))
     return _rates(lane, end - start, cpu)
+
+
+def check_sql(lane):
+    rows = lane.query(f"select thread, parent, comment, up, down {LOAD_ROWS}")
+    if {(group_key(t, p), c): (up, down) for t, p, c, up, down in rows} != lane.track.tallies:
+        raise SystemExit(f"{lane.runner}: wrong tallies in SQL")
 
 
 def ceiling(lane):

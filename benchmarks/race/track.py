@@ -55,6 +55,7 @@ class Track(ExitStack):
 
     def mark(self):
         """Send a vote on one new thread of each partition, and return those threads."""
+        self._producer.list_topics(self.site.topic("votes"))  # It may have more partitions by now.
         threads, name = {}, uuid.uuid4().hex[:8]
         for thread in (f"mark-{name}-{n}" for n in itertools.count()):
             threads[bulk.partition_of(thread.encode(), self.options.partitions)] = thread

@@ -20,6 +20,7 @@ BROKERS, PARTITIONS, SESSION_SECONDS = 3, 4, 3
 # How often each method of `Faults` strikes.
 TIMES = {"kill": 30, "pause": 5, "leave": 3, "cold_start": 1}
 TIMES |= {"delete_store": 3, "restore_stores": 3, "damage_store": 4}
+TIMES |= {"add_partitions": 2, "resize": 2, "lose_changelog": 2}
 TIMES |= {"kill_broker": 3, "pause_broker": 1, "return_after_compaction": 2}
 TIMES |= {"fetch_quota": 1, "produce_quota": 1, "request_quota": 1}
 TIMES |= {"restart_database": 3, "kill_pooler": 2, "read_only_database": 2, "flood": 2, "bomb": 2}
@@ -34,7 +35,7 @@ CLUSTER = {
 CLIENTS = {"log_level": 0, "socket.timeout.ms": 5000, "socket.connection.setup.timeout.ms": 3000}
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "10000", "min.cleanable.dirty.ratio": "0.01"}
 # Kafka itself loses or revives records if a broker is away for longer than it keeps nulls and markers.
-NULLS_KEPT_MS = 90_000
+CHANGELOG = COMPACTED | {"delete.retention.ms": "90000"}
 
 
 def strike(faults, times, rng):
@@ -71,11 +72,11 @@ def main(seed, times):
         java = stack.enter_context(JavaClient(addresses))
         site = Site(addresses, "chaos", folder, f"{postgres.url}/postgres", PARTITIONS)
         site.client |= CLIENTS
-        site.create_topic("changelog", COMPACTED | {"delete.retention.ms": str(NULLS_KEPT_MS)})
+        site.create_topic("changelog", CHANGELOG)
         site.create_topic("rankings", COMPACTED)
         trial = stack.enter_context(Trial(site, SESSION_SECONDS, seed, database=f"{pooler.url}/postgres"))
         rng = random.Random(seed)
-        faults = Faults(trial, brokers, postgres, pooler, java, rng)
+        faults = Faults(trial, brokers, postgres, pooler, java, rng, CHANGELOG)
         fired, stalls = strike(faults, times, rng), faults.stalls
         trial.wait_for_loads()
         truth = trial.check()

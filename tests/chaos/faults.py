@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 from confluent_kafka import KafkaException
@@ -33,10 +34,10 @@ class Faults:
     Those in `LASTING` leave their harm for `mend` to undo.
     """
 
-    def __init__(self, trial, brokers, postgres, pooler, java, rng):
+    def __init__(self, trial, brokers, postgres, pooler, java, rng, changelog_config):
         self.trial, self.site, self.rng = trial, trial.site, rng
         self.brokers, self.postgres, self.pooler, self.java = brokers, postgres, pooler, java
-        self.stalls, self._repairs = [], []
+        self.stalls, self._repairs, self._changelog_config = [], [], changelog_config
         self._folders = [self.site.folder / f"data{number}" for number in range(WORKERS)]
         self._fill()
         trial.wait(lambda: all(map(store_files, self._folders)))
@@ -75,7 +76,7 @@ class Faults:
     def cold_start(self):
         def compacted():
             gone = self._first_records - self._changelog()
-            return len({partition for partition, _ in gone}) == self.site.partitions
+            return dict(gone).keys() == dict(self._first_records).keys()
 
         self.trial.wait(compacted)
         left = self._changelog()
@@ -122,6 +123,69 @@ class Faults:
         self.trial.wait_for_rankings()
         before = refills()
         self.trial.wait(noticed)
+
+    # The operator
+
+    def add_partitions(self):
+        self._heal_kafka()
+        count = self.site.partitions_of("votes") + 1
+        self.site.set_partitions("votes", count)
+        self.kill()
+        self.trial.load.use_partitions(count)
+        return f"to {count}"
+
+    def resize(self):
+        self._heal_kafka()
+        self._end_all_workers()
+        self.site.partitions += self.rng.choice([1, 2])
+        kills = self._command("resize", self.site.partitions)
+        self.trial.load.use_partitions(self.site.partitions_of("votes"))
+        self._fill()
+        return f"to {self.site.partitions}, killed {kills} times"
+
+    def lose_changelog(self):
+        """A worker is killed during the backup, and so is a later backup, which must leave the file alone."""
+        self._heal_kafka()
+        site, backup = self.site, self.site.folder / "backup"
+        with ThreadPoolExecutor(1) as pool:
+            taken = pool.submit(site.command, "backup", backup, sabotage=["slow-copies"])
+            time.sleep(self.rng.uniform(2, 4))
+            self.kill()
+            taken.result()
+        assert "struck" in site.command(
+            "backup", backup, status=-signal.SIGKILL, sabotage=["kill-after-copy-1"]
+        )
+        self.trial.wait_for_rankings()
+        self._end_all_workers()
+        with self.trial.going_back():
+            site.delete_topic("changelog")
+            site.partitions = self.rng.randrange(3, site.partitions + 2)
+            site.create_topic("changelog", self._changelog_config)
+            kills = self._command("restore", backup, "--partitions", site.partitions)
+        self._first_records = self._changelog()
+        self._fill()
+        return f"to {site.partitions}, killed {kills} times"
+
+    def _end_all_workers(self):
+        for worker in list(self.trial.running):
+            is_gentle = self.rng.random() < 0.5 and "assigned" in worker.output()
+            (self.trial.stop if is_gentle else self.trial.kill)(worker)
+
+    def _command(self, *words):
+        """Killed once while it claims the partitions, and then at later commits. Returns how often."""
+        claims, kills = 2 * self.site.partitions, 0
+        for commit in (
+            self.rng.randrange(claims),
+            claims + self.rng.randrange(6),
+            claims + self.rng.randrange(20),
+        ):
+            fault = f"kill-{self.rng.choice(['before', 'after'])}-commit-{commit}"
+            if "struck" not in (output := self.site.command(*words, status=None, sabotage=[fault])):
+                assert "Error" not in output and kills, output
+                return kills
+            kills += 1
+        self.site.command(*words)
+        return kills
 
     # Kafka
 

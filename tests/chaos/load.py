@@ -6,12 +6,16 @@ partition; the others make the worker forward.
 
 The exception is an erasure, whose timestamp gives it a place among the events of all partitions. So in a
 race, it enters through another door than the votes before it and the closing after it.
+
+Partitions that are added become the doors of races and of further comments.
 """
 
 import itertools
 import json
 import random
 import time
+
+from tests.integration.site import eventually
 
 BURSTS_A_SECOND = 10
 LASTING_THREADS, PASSING_THREADS = 24, 4
@@ -30,7 +34,8 @@ class Load:
         self._producer = site.producer({"linger.ms": 20})
         self._names = (f"s{number}" for number in itertools.count())
         self._passing = [next(self._names) for _ in range(PASSING_THREADS)]
-        self._erased = [0] * site.partitions
+        self._doors = self._all_doors = site.partitions
+        self._erased = [0] * self._doors
         self._homes = self._ask_homes()
 
     def run(self, stop):
@@ -43,6 +48,12 @@ class Load:
                 self._producer.produce(self._site.topic("votes"), value, partition=door)
             self._producer.poll(0)
         assert not self._producer.flush(120), "the load was not delivered"
+
+    def use_partitions(self, count):
+        """Any thread may call it, once the votes topic has so many."""
+        topic = self._site.topic("votes")
+        eventually(lambda: len(self._producer.list_topics(topic, 30).topics[topic].partitions) >= count)
+        self._all_doors = count
 
     def _ask_homes(self):
         """Each lasting thread's partition, as the client's own partitioner has it."""
@@ -58,8 +69,9 @@ class Load:
 
     def _races(self, lane):
         """Runs one race after another, and yields whenever it has to wait."""
-        rng, partitions = random.Random(self._rng.random()), self._site.partitions
+        rng = random.Random(self._rng.random())
         for number in itertools.count(lane, RACES_AT_ONCE):
+            partitions = self._all_doors
             name, door = f"{RACE}{number}", rng.randrange(partitions)
             other_door = rng.choice([other for other in range(partitions) if other != door] or [door])
             votes = [
@@ -81,9 +93,12 @@ class Load:
             yield
 
     def _record(self):
-        rng, partitions = self._rng, self._site.partitions
+        rng, partitions = self._rng, self._doors
         if rng.random() < 0.005:
-            return rng.randrange(partitions), rng.choice(BAD_RECORDS)
+            return rng.randrange(self._all_doors), rng.choice(BAD_RECORDS)
+        if self._all_doors > partitions and rng.random() < 0.2:
+            door, thread = rng.randrange(partitions, self._all_doors), f"t{rng.randrange(LASTING_THREADS)}"
+            return door, json.dumps(self._event(thread, f"{rng.choice('aam')}-by{door}", door))
         comment = rng.choice("aaaaaamme") + str(rng.randrange(4))
         if rng.random() < 0.1:
             thread = rng.choice(self._passing)

@@ -34,7 +34,7 @@ class TopicReader(Reader):
     def run(self, stop):
         config = {"group.id": "unused", "enable.auto.commit": False, "isolation.level": "read_committed"}
         config |= {"auto.offset.reset": "error"}
-        topic, partitions = self.site.topic("rankings"), range(self.site.partitions)
+        topic, partitions = self.site.topic("rankings"), range(len(self.published_at))
         with closing(Consumer(self.site.client | config)) as consumer:
             consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
             while not stop.is_set():

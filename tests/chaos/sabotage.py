@@ -14,6 +14,7 @@ import time
 import uuid
 from collections import Counter
 
+from betarank.admin.copies import Copy
 from betarank.cli import main
 from betarank.kafka.errors import Transient
 from betarank.kafka.producer import Producer
@@ -25,7 +26,7 @@ from betarank.stream.pace import Pace
 from betarank.stream.replica import Replica
 
 # Passes of a step before any fault strikes it, so that there is something to lose. A lease has one fence.
-PASSES = {"fence": 0, "produce": 5, "commit": 5, "sql": 3}
+PASSES = {"fence": 0, "produce": 5, "commit": 5, "sql": 3, "copy": 0}
 BUGS = {"assert": AssertionError, "oserror": OSError}
 
 
@@ -155,6 +156,7 @@ def sabotage(faults):
     Producer.start = plan.surround_kafka("fence", Producer.start)
     Producer.write = plan.surround_kafka("produce", Producer.write)
     Producer.commit = plan.surround_kafka("commit", Producer.commit)
+    Copy.checked = plan.surround_kafka("copy", Copy.checked)
     database.Database.write = plan.surround_sql(database.Database.write)
 
 

@@ -29,11 +29,15 @@ class Trial(ExitStack):
         self.started, self.running = [], []
         """Every worker so far, and those that have no reason to exit."""
         site.create_topic("rankings", {"cleanup.policy": "compact"})
-        self.topic, self.sql = TopicReader(site), SqlReader(site)
+        self.load, self.topic, self.sql = (
+            Load(site, seed, events_a_second),
+            TopicReader(site),
+            SqlReader(site),
+        )
         self._threads, self._tasks = self.enter_context(ThreadPoolExecutor(3)), []
         self._load_over, self._over = threading.Event(), threading.Event()
         for job, stop in (
-            (Load(site, seed, events_a_second), self._load_over),
+            (self.load, self._load_over),
             (self.topic, self._over),
             (self.sql, self._over),
         ):

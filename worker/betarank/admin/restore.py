@@ -73,9 +73,10 @@ async def restore(job: Job, backup: Backup, start: int | None, progress: Progres
         for family in Family.all(sources, heads, in_place=False):
             family.finish(checkpoint, republish=True)
         ids = {role: topic.id for role, topic in topics._asdict().items()}
-        await mover.finish(
-            heads, Position(count, withdrawal.layout.rankings, checkpoint, ids, places), in_flight()
+        position = Position(
+            count, withdrawal.layout.rankings, checkpoint, ids, places, backup=backup.checksum
         )
+        await mover.finish(heads, position, in_flight())
     return heads
 
 
@@ -85,18 +86,21 @@ def _next_version(backup: Backup, sources: list[Head]) -> int:
 
 
 async def _refuse_state(cluster: Cluster, changelog: Topic, partition: int, move: Move) -> None:
-    """Only an unfinished try of the same restore may be there."""
+    """Only an earlier try of the same restore may be there, which no worker has used."""
     with closing(Reader(cluster, changelog, partition, REQUEST_SECONDS)) as reader:
         first, end = await reader.offset_at(EARLIEST), await last_stable_offset(cluster, changelog, partition)
         has_state = first > 0
         while not has_state and reader.position < end:
             has_state = any(is_ours(key) for key, _ in (await reader.read()).pairs())
-    if has_state and not first:
-        with suppress(Damaged):
-            if (head := await last_head(cluster, changelog, partition)) and head.moving:
-                if (head.moving.partitions, head.moving.backup) == (move.partitions, move.backup):
-                    return
-                raise Failure(head.moving.advice)
+    head = None
+    with suppress(Damaged):
+        head = await last_head(cluster, changelog, partition) if has_state and not first else None
+    if head and head.moving:
+        if (head.moving.partitions, head.moving.backup) != (move.partitions, move.backup):
+            raise Failure(head.moving.advice)
+        return
+    if head and (position := Position.of(head, partition)) and position.moved == head.checkpoint:
+        has_state = (position.partitions, position.backup) != (move.partitions, move.backup)
     if has_state:
         raise Failure(
             f"{changelog.name} holds state, so nothing was restored: choose another --prefix, or to replace "

@@ -45,6 +45,8 @@ class Position(msgspec.Struct, omit_defaults=True):
     forwarded: Place = msgspec.field(default_factory=Place)
     in_flight_end: int = 0
     """Below this offset, the forwarded topic has what was on its way during a move."""
+    backup: str = ""
+    """The checksum of the backup that the last move restored."""
     timestamp: int = 0
     """That of this record as it was written. A tool that copies topics may give it another."""
     earlier_changelogs: list[str] = []
