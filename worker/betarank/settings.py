@@ -131,7 +131,7 @@ class Settings:
     memory: Size = _setting(Size(2**30), _MEMORY, "The most that the process holds, mapped files aside.")
     http: str = _setting("127.0.0.1:6066", _ADDRESS, "Where the page, API and metrics are. Port 0: any free.")
     partitions: int | None = _setting(
-        None, _number(int, 1, PARTITIONS_MAX), "Partitions a topic. Unset: as the votes topic has, or 12."
+        None, _number(int, 1, PARTITIONS_MAX), "Of the state. Unset: as stored, as the votes topic, or 12."
     )
     replicas: int | None = _setting(
         None, _number(int, 1, 100), "Copies of a new topic. Unset: 3, or every broker of a smaller cluster."
