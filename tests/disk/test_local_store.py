@@ -106,7 +106,7 @@ def test_a_thread_whose_key_is_damaged_is_not_new_whatever_is_written_beside_it(
         damage(store.path)
         store.write([(b"thread/s", b"new"), (b"thread/u", b"new")], Bookmark(2, 0))
         with pytest.raises(Damaged, match="'thread/t' is out of reach"):
-            store.neighbours([b"thread/t"])
+            store.check_new([b"thread/t"])
         with pytest.raises(Damaged, match="out of reach"):
             store.write([(b"thread/t", b"new")], Bookmark(3, 0))
 

@@ -10,13 +10,14 @@ from urllib.parse import urlencode
 import psycopg
 import pytest
 
-from betarank.local.child import LOOPBACK, Child, free_port
+from betarank.local.child import LOOPBACK, Child
 from betarank.order.methods import Method
 from betarank.store.database import Database
 from tests import servers
 from tests.integration.operating import metrics, says, side_by_side, stop_message, upvotes
 from tests.integration.site import Worker, eventually
 from tests.integration.test_stored_formats import FORMATS, read
+from tests.ports import claim_port
 from tests.store.rows import Row, put, sql
 
 
@@ -24,7 +25,7 @@ class Server(Worker):
     """A `betarank serve` process, which ends with the site."""
 
     def __init__(self, site, *flags, python=()):
-        self.http = f"{LOOPBACK}:{free_port()}"
+        self.http = f"{LOOPBACK}:{claim_port()}"
         command = [sys.executable, "-P", *python, "-m", "betarank", "serve", "--http", self.http]
         log = site.folder / f"serve-{self.http}.log"
         Child.__init__(self, [*command, "--database", site.database, *flags], log)

@@ -77,10 +77,8 @@ class LocalStore:
     def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found, after = set(), b""
         with self._transaction() as transaction:
-            cursor, is_listed = transaction.cursor(), transaction.cursor(self._threads).set_key
+            cursor = transaction.cursor()
             for key in sorted(keys):
-                if key.startswith(MANIFEST) and is_listed(key[_LISTED]):
-                    raise Damaged.record(key, "out of reach")
                 if key < after:
                     continue  # It has the same neighbours as the last.
                 before, after = b"", b"\xff"
@@ -95,6 +93,12 @@ class LocalStore:
         if len(records := dict(found)) < len(found):
             raise Damaged("two records have the same key")
         return records
+
+    def check_new(self, keys: Sequence[bytes]) -> None:
+        with self._transaction() as transaction:
+            for key in keys:
+                if transaction.get(key[_LISTED], db=self._threads) is not None:
+                    raise Damaged.record(key, "out of reach")
 
     @property
     def bookmark(self) -> Bookmark | None:

@@ -140,7 +140,9 @@ def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
     versions = [vote.version for vote in votes]
     version = _numbers(versions)
     versioned = version != UNSET
-    if not versioned.all() and UNSET in versions:  # The lowest version looks like none.
+    if not versioned.all() and versions.count(None) < np.count_nonzero(
+        ~versioned
+    ):  # The lowest looks like none.
         versioned = np.array([version is not None for version in versions])
     return {
         "thread": _texts([vote.thread for vote in votes]),

@@ -38,6 +38,9 @@ class Topic(NamedTuple):
     epochs: tuple[int, ...] = ()
     """Each partition's leader epoch, which rises with each election."""
 
+    def led_by(self, leader: tuple[str, int]) -> list[int]:
+        return [number for number, address in enumerate(self.leaders) if address == leader]
+
     def leader_of(self, partition: int) -> tuple[str, int]:
         if leader := self.leaders[partition]:
             return leader

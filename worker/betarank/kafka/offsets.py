@@ -4,13 +4,11 @@ from typing import Any, NamedTuple
 
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.offset import OffsetRequest
 
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import kafka_errors, raise_for
 from betarank.kafka.members import group_coordinator
-from betarank.kafka.reader import LATEST
-from betarank.kafka.requests import CONSUMER, READ_UNCOMMITTED
+from betarank.kafka.requests import LATEST, READ_UNCOMMITTED, offsets_at
 
 
 class Committed(NamedTuple):
@@ -34,8 +32,7 @@ class Offsets:
         """
         leaders, ends = [topic.leader_of(number) for number in range(len(topic.leaders))], {}
         for leader in set(leaders):
-            wanted = [(number, LATEST) for number, address in enumerate(leaders) if address == leader]
-            request = OffsetRequest(CONSUMER, isolation, [(topic.name, wanted)])
+            request = offsets_at(topic.name, topic.led_by(leader), LATEST, isolation)
             [(_, answers)] = (await self._ask(leader, request)).topics
             for number, code, _, offset in answers:
                 raise_for(code, topic.name)

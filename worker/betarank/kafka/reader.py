@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection
-from aiokafka.protocol.offset import OffsetRequest
 
 from betarank.errors import Failure
 from betarank.kafka import requests
@@ -16,6 +15,7 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient, kafka_errors, raise_for
 from betarank.kafka.noise import COMPLAINT_SECONDS
 from betarank.kafka.records import STEP_BYTES, STEP_RECORDS, Fetched, Records
+from betarank.kafka.requests import EARLIEST, LATEST
 from betarank.kafka.room import FETCH_BYTES
 from betarank.kafka.topics import same_topic
 
@@ -25,9 +25,6 @@ log = logging.getLogger(__name__)
 _FETCH_BYTES_MIN = 2**12
 # Milliseconds that a fetch waits for a first record. Longer waits make an idle worker cheaper.
 FETCH_WAIT_MS = 5000
-
-LATEST, EARLIEST = -1, -2
-"""In place of a time, in a request for an offset."""
 
 T = TypeVar("T")
 
@@ -126,10 +123,9 @@ class Reader:
         """The offset of the first record from this time on, or -1 if there is none."""
         if self._fetching:
             self.close()
-        wanted = [(self.topic.name, [(self.partition, timestamp)])]
 
         async def ask() -> int:
-            response = await self._send(OffsetRequest(requests.CONSUMER, requests.READ_UNCOMMITTED, wanted))
+            response = await self._send(requests.offsets_at(self.topic.name, [self.partition], timestamp))
             [(_, [(_, code, _, offset)])] = response.topics
             raise_for(code, self.name)
             return int(offset)

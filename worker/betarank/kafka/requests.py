@@ -1,4 +1,4 @@
-"""The requests that aiokafka lacks, or would send with no leader epoch, in the one version that we use."""
+"""Requests. Those that aiokafka lacks, or would send with no leader epoch, are in one version only."""
 
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ from aiokafka.errors import IncompatibleBrokerVersion
 from aiokafka.protocol.abstract import AbstractType
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.fetch import FetchRequest_v11
+from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.types import (
     Array,
     Boolean,
@@ -23,6 +24,8 @@ from aiokafka.protocol.types import (
 CONSUMER = -1
 """In place of a replica's id."""
 READ_UNCOMMITTED, READ_COMMITTED = 0, 1
+LATEST, EARLIEST = -1, -2
+"""In place of a time, in a request for an offset."""
 
 
 class Request(NamedTuple):
@@ -47,6 +50,11 @@ def fetch(topic: str, partition: int, leader_epoch: int, offset: int, size: int,
     """Committed records, outside any fetch session. A broker with another leader epoch refuses it."""
     wanted, no_session = [(topic, [(partition, leader_epoch, offset, -1, size)])], (0, -1)
     return Request(FetchRequest_v11(CONSUMER, wait_ms, 1, size, READ_COMMITTED, *no_session, wanted, [], ""))
+
+
+def offsets_at(topic: str, partitions: list[int], time: int, isolation: int = READ_UNCOMMITTED) -> Any:
+    """The first offset from this time on, in each of these partitions."""
+    return OffsetRequest(CONSUMER, isolation, [(topic, [(number, time) for number in partitions])])
 
 
 def end_of_epoch(topic: str, partition: int, leader_epoch: int, epoch: int) -> Request:

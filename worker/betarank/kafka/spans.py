@@ -4,12 +4,9 @@ import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
-from aiokafka.protocol.offset import OffsetRequest
-
 from betarank.kafka.cluster import GREETING_SECONDS, Cluster, Topic
 from betarank.kafka.errors import Transient, raise_for
-from betarank.kafka.reader import EARLIEST, LATEST
-from betarank.kafka.requests import CONSUMER, READ_COMMITTED, READ_UNCOMMITTED
+from betarank.kafka.requests import EARLIEST, LATEST, READ_COMMITTED, READ_UNCOMMITTED, offsets_at
 
 
 class Span(NamedTuple):
@@ -24,8 +21,7 @@ async def spans(cluster: Cluster, topic: Topic) -> dict[int, Span]:
     found: dict[int, Span] = {}
 
     async def ask(leader: tuple[str, int], time: int, isolation: int) -> dict[int, int]:
-        wanted = [(number, time) for number, address in enumerate(topic.leaders) if address == leader]
-        request = OffsetRequest(CONSUMER, isolation, [(topic.name, wanted)])
+        request = offsets_at(topic.name, topic.led_by(leader), time, isolation)
         [(_, answers)], offsets = (await cluster.ask_broker(leader, request, GREETING_SECONDS)).topics, {}
         for number, code, _, offset in answers:
             with suppress(Transient):

@@ -2,12 +2,10 @@
 
 from contextlib import closing
 
-from aiokafka.protocol.offset import OffsetRequest
-
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import raise_for
-from betarank.kafka.reader import LATEST, Reader
-from betarank.kafka.requests import CONSUMER, READ_COMMITTED
+from betarank.kafka.reader import Reader
+from betarank.kafka.requests import LATEST, READ_COMMITTED, offsets_at
 
 
 async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes) -> bytes | None:
@@ -25,7 +23,7 @@ async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes)
 
 async def last_stable_offset(cluster: Cluster, topic: Topic, partition: int) -> int:
     """Where the first open transaction starts, or else the end. A fetch from there on would wait."""
-    request = OffsetRequest(CONSUMER, READ_COMMITTED, [(topic.name, [(partition, LATEST)])])
+    request = offsets_at(topic.name, [partition], LATEST, READ_COMMITTED)
     [(_, [(_, code, _, offset)])] = (await cluster.ask_broker(topic.leader_of(partition), request)).topics
     raise_for(code, topic.name)
     return int(offset)

@@ -5,13 +5,15 @@ drop would cost about as much as loading those again, and would leave the memory
 """
 
 import math
+from bisect import bisect_right
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Flags, Ints, Records, as_table, fitting
+from betarank.columns.arrays import Flags, Ints, Records, as_table
 from betarank.columns.ids import Ids, add_id, find_id, guess_ids
-from betarank.columns.jit import lean_kernel
+from betarank.columns.jit import kernel, lean_kernel
 from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.order.groups import Groups, Moved
@@ -67,6 +69,7 @@ class Cache:
         self.changelog, self._method, self.limit = changelog, method, limit
         self.loads = 0
         """Stored threads that have been brought in."""
+        self.hot: HotSet
         self._empty()
 
     def drop(self) -> None:
@@ -88,52 +91,48 @@ class Cache:
         assert self._order
         return self._order
 
-    def find(self, ids: Texts) -> Ints:
-        """Each thread's row, or `NONE`. An empty id asks for no thread, and gets row 0."""
-        rows = np.empty(len(ids.size), np.int64)
-        _find_threads(self.hot.thread_ids, np.zeros(len(rows), np.int64), ids, rows)
-        return rows
+    def admit(self, ids: Texts, *, if_quick: bool = False) -> Ints:
+        """Load the first threads that are missing. Returns the rows of all ids before the first left out.
 
-    def admit(self, ids: Texts, rows: Ints, *, if_quick: bool = False) -> Ints:
-        """Load the first threads that `find` missed. Returns the rows of all ids before the first left out.
-
-        An empty cache always takes one thread, but with `if_quick` only a few small ones are ever loaded.
+        A full cache gives none. An empty one always takes one thread, but with `if_quick` only a few small
+        ones are ever loaded. An empty id asks for no thread, and gets row 0.
         """
-        missing = (rows == NONE).nonzero()[0]
+        first, held = self.hot.thread_ids.rows, self.nbytes
+        room, rows = self.limit.room(held), np.empty(len(ids.size), np.int64)
+        if room < 0 and first:
+            return rows[:0]
+        missing = _find_threads(self.hot.thread_ids, ids, rows)
         if not len(missing):
             return rows
         names = ids.take(missing).lines()
         distinct = list(dict.fromkeys(names))
         if if_quick and len(distinct) > _QUICK_THREADS_MAX:
             return rows[: missing[0]]
-        first, held = self.hot.thread_ids.rows, self.nbytes
-        room = self.limit.room(held)
-        sizes, manifests = self._look_up(distinct[:_THREADS_AT_ONCE])
+        distinct = distinct[:_THREADS_AT_ONCE]
+        manifests = Manifests.find(self.changelog, distinct)
+        sizes = _sizes(distinct, manifests)
         at_once = min(room, _QUICK_BYTES_MAX if if_quick else _LOADED_BYTES_MAX)
         if (if_quick and sizes[0] > at_once) or (sizes[0] > room and first):
             return rows[: missing[0]]
-        count = fitting(sizes, at_once)
-        at = int(sizes[:count].argmax())
-        largest = Largest(
-            int(sizes[at]), distinct[at], int(manifests.threads["comments"][at]) if manifests else 0
-        )
-        self.limit.reserve(held + int(sizes[:count].sum()), largest)
-        self._add_threads(distinct[:count])
+        totals = list(accumulate(sizes))
+        count = max(bisect_right(totals, at_once), 1)
+        at = sizes.index(max(sizes[:count]))
+        comments = int(manifests.threads["comments"][at]) if manifests else 0
+        self.limit.reserve(held + totals[count - 1], Largest(sizes[at], distinct[at], comments))
+        self.hot = self.hot.with_threads(count, sum(map(len, distinct[:count])))
+        found = _add_threads(self.hot.thread_ids, self.hot.threads, ids, missing, count, rows)
         if manifests:
             self._load(manifests if count == len(sizes) else manifests.take(np.arange(count)), first)
-        loaded = names if count == len(distinct) else names[: names.index(distinct[count])]
-        row_of = {name: row for row, name in enumerate(distinct, first)}
-        rows[missing[: len(loaded)]] = [row_of[name] for name in loaded]
-        return rows if len(loaded) == len(missing) else rows[: missing[len(loaded)]]
+        return rows[:found]
 
     def hold(self, names: list[bytes]) -> Ints:
         """The rows of as many of the first threads as fit, and at least one. Nothing may be dirty."""
         ids = Texts.of_bytes(names)
-        rows = self.admit(ids, self.find(ids))
+        rows = self.admit(ids)
         if len(rows) or not names:
             return rows
         self.drop()
-        return self.admit(ids, self.find(ids))
+        return self.admit(ids)
 
     def reinsert(self, rows: Ints) -> Moved:
         """Give these comments their places."""
@@ -148,19 +147,6 @@ class Cache:
         self.hot = HotSet.empty(head.keys, head.top)
         self._order = self._method and Groups(self._method, head.top)
 
-    def _look_up(self, names: list[bytes]) -> tuple[Ints, Manifests | None]:
-        """The memory that each of these threads would take, and their manifests unless all are new."""
-        sizes = np.array([THREAD_BYTES + len(name) for name in names])
-        if not (manifests := Manifests.find(self.changelog, names)):
-            return sizes, None
-        stored = manifests.threads
-        return sizes + COMMENT_BYTES * stored["comments"] + stored["id_bytes"], manifests
-
-    def _add_threads(self, names: list[bytes]) -> None:
-        ids = Texts.split(b"\n".join(names))
-        self.hot = self.hot.with_threads(len(names), len(ids.data))
-        _add_threads(self.hot.thread_ids, self.hot.threads, ids)
-
     def _load(self, manifests: Manifests, first_thread: int) -> None:
         hot, stored = self.hot, manifests.threads
         rows, first = first_thread + np.arange(len(stored)), hot.comment_ids.rows
@@ -173,18 +159,37 @@ class Cache:
             self.reinsert(np.arange(first, self.hot.comment_ids.rows))
 
 
-@lean_kernel
-def _find_threads(threads: Ids, zeros: Ints, ids: Texts, rows: Ints) -> None:
-    guess_ids(threads, zeros, ids, rows)
+def _sizes(names: list[bytes], manifests: Manifests | None) -> list[int]:
+    """The memory that each of these threads would take. They have no manifests if all are new."""
+    sizes = [THREAD_BYTES + len(name) for name in names]
+    if not manifests:
+        return sizes
+    return list(
+        (sizes + COMMENT_BYTES * manifests.threads["comments"] + manifests.threads["id_bytes"]).tolist()
+    )
+
+
+@kernel
+def _find_threads(threads: Ids, ids: Texts, rows: Ints) -> Ints:
+    """Write each thread's row, and return where that is `NONE`."""
+    guess_ids(threads, np.zeros(len(rows), np.int64), ids, rows)
     for i in range(len(rows)):
         if rows[i] == NONE:
-            rows[i] = find_id(threads, zeros[i], ids, i) if ids.size[i] > 0 else 0
+            rows[i] = find_id(threads, np.int64(0), ids, i) if ids.size[i] > 0 else 0  # type: ignore[arg-type]
+    return np.flatnonzero(rows == NONE)
 
 
 @lean_kernel
-def _add_threads(thread_ids: Ids, threads: Records, ids: Texts) -> None:
-    for i in range(len(ids.size)):
-        threads[add_id(thread_ids, np.int64(0), ids, i)]["newest"] = NONE  # type: ignore[arg-type]
+def _add_threads(thread_ids: Ids, threads: Records, ids: Texts, missing: Ints, count: int, rows: Ints) -> int:
+    """Add the first `count` threads among the missing. Returns how many of the first ids have rows."""
+    for i in missing:
+        rows[i] = find_id(thread_ids, np.int64(0), ids, i)  # type: ignore[arg-type]
+        if rows[i] == NONE:
+            if not count:
+                return int(i)
+            rows[i], count = add_id(thread_ids, np.int64(0), ids, i), count - 1  # type: ignore[arg-type]
+            threads[rows[i]]["newest"] = NONE
+    return len(rows)
 
 
 @lean_kernel

@@ -14,7 +14,7 @@ from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.state.checksums import Damaged, as_numbers, checksums_of, unseal
 from betarank.state.head import Contents, Head
-from betarank.state.keys import FORMAT_1, FORMAT_1_POSITION, HEAD, end_of
+from betarank.state.keys import FORMAT_1, FORMAT_1_POSITION, HEAD, MANIFEST, end_of
 
 # Records that `in_batches` reads at once, each of about 64 KiB at most, and the bytes that Python adds.
 _RECORDS_AT_ONCE, _RECORD_BYTES = 32, 150
@@ -33,6 +33,9 @@ class Store(Protocol):
 
     def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         """The records just before and after where each of these missing keys would stand."""
+
+    def check_new(self, keys: Sequence[bytes]) -> None:
+        """Raise `Damaged` if one of these missing manifests has been stored."""
 
 
 class MemoryStore:
@@ -62,6 +65,9 @@ class MemoryStore:
 
     def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         return {}  # No disk can damage a dict.
+
+    def check_new(self, keys: Sequence[bytes]) -> None:
+        pass
 
 
 def scan_all(store: Store, prefix: bytes, count: int = 1024) -> Iterator[list[tuple[bytes, bytes]]]:
@@ -121,11 +127,11 @@ class Changelog:
         return _unpack(keys, values, among)
 
     def find(self, keys: Sequence[bytes]) -> tuple[Texts, Ints] | None:
-        """As `read`, for records that may not exist. It gives None if none does."""
+        """As `read`, for records of one kind that may not exist. It gives None if none does."""
         values = self._get(keys)
         exists = [value is not None for value in values]
-        if not all(exists):
-            self._check_absence(list(compress(keys, map(not_, exists))))
+        if missing := list(compress(keys, map(not_, exists))):
+            (self.store.check_new if missing[0].startswith(MANIFEST) else self._check_absence)(missing)
         if not any(exists):
             return None
         return _unpack(
@@ -181,7 +187,7 @@ class Changelog:
         return list(map(self._staged.get, keys, self.store.get(keys)))
 
     def _check_absence(self, keys: list[bytes]) -> None:
-        """A damaged key would make its thread look new. It would stand next to where that thread should."""
+        """A damaged key would hide its record. It would stand next to where that should."""
         found = self.store.neighbours(keys)
         if head := found.pop(HEAD, None):
             Head.load(head)

@@ -86,10 +86,9 @@ class PartitionState:
     def find(self, batch: Batch) -> Ints | None:
         """The rows of the events' threads, or None if `apply` may take more than a few milliseconds."""
         cache, ids, count = self.cache, _thread_ids(batch), len(batch.kind)
-        needs_room = self._must_flush or cache.is_full or cache.hot.must_grow_much(2 * count)
-        if needs_room or count > _EVENTS_AT_ONCE:
+        if self._must_flush or cache.hot.must_grow_much(2 * count) or count > _EVENTS_AT_ONCE:
             return None
-        threads = cache.admit(ids, cache.find(ids), if_quick=True)
+        threads = cache.admit(ids, if_quick=True)
         return threads if len(threads) == count else None
 
     def apply(self, batch: Batch, times: Ints | None = None, threads: Ints | None = None) -> list[Reject]:
@@ -174,11 +173,11 @@ class PartitionState:
                 self._flush()
             else:
                 self._checkpoint_in_memory(tidy=False)
-        if not self.cache.is_full and len(threads := self.cache.admit(ids, self.cache.find(ids))):
+        if len(threads := self.cache.admit(ids)):
             return threads
         self._flush()
         self.cache.drop()
-        return self.cache.admit(ids, self.cache.find(ids))
+        return self.cache.admit(ids)
 
     @property
     def _must_flush(self) -> bool:

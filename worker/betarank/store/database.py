@@ -1,6 +1,5 @@
 """The worker's side of SQL: a copy of the rankings, written some whole threads at a time."""
 
-import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from betarank.events.partition import partitions_of
 from betarank.state.rows import Rows
 from betarank.store import schema, sqlite
 from betarank.store.engines import (
+    WAYS_OUT,
     Unavailable,
     describe,
     dialect,
@@ -36,15 +36,9 @@ STATEMENT_ROWS_MAX = 20_000
 # Partitions that write to PostgreSQL at once. More would only contend, and use up its connections.
 _CONNECTIONS = 4
 
-# libpq gives no code for a refused connection, only words.
-_WAYS_OUT = {
-    r"password|pg_hba|role .* does not exist|authentication": "Check the user and password in --database.",
-    r"database .* does not exist|no such database": "Create the database, or check its name in --database.",
+_WAYS_OUT = WAYS_OUT | {
     r"permission denied|no schema has been selected": "Grant this user CREATE on a schema of the database.",
-    r"invalid .*(option|value)": "Check the options in --database.",
-    r"unsupported startup parameter": "The pooler refuses `options`. Give a schema as ?search_path=NAME.",
     r"not a database|malformed": "Move the file away: the worker fills a new one from Kafka.",
-    r"unable to open|readonly database": "Check the file's folder and permissions.",
     r"other objects depend": "A betarank table is missing. Drop the rest, and the worker fills new ones.",
 }
 
@@ -100,9 +94,8 @@ class Database:
             with transaction(self._engine) as connection:
                 own_schema = schema.prepare(connection, prefix)
         except Unavailable as error:
-            for sign, way_out in _WAYS_OUT.items():
-                if not self.has_opened and re.search(sign, str(error.__cause__)):
-                    raise Failure(f"cannot use {error}. {way_out}") from None
+            if not self.has_opened and (way_out := error.way_out(_WAYS_OUT)):
+                raise Failure(f"cannot use {error}. {way_out}") from None
             raise
         self._in_own_schema = self._engine.execution_options(schema_translate_map={None: own_schema})
         self.has_opened = True
