@@ -203,4 +203,4 @@ def _numbers(values: list[Any]) -> Ints:
 
 
 def _all_none(values: list[Any]) -> bool:
-    return values == [None] * len(values)
+    return values[:1] in ([], [None]) and values == [None] * len(values)
