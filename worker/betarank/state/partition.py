@@ -214,8 +214,8 @@ class PartitionState:
         is_dirty, groups = self.dirty_threads > 0, republish
         self.head.checkpoint += always or is_dirty or len(republish) > 0
         if is_dirty:
-            casts, self._casts = self._casts, Casts.empty(self._casts.size * 5 // 4)
-            flushed = flush(self.cache, casts, self.erasing.horizon, self._merging)
+            flushed = flush(self.cache, self._casts, self.erasing.horizon, self._merging)
+            self._casts = self._casts.emptied()
             self._chores.add(flushed.threads)
             if self.head.migration or not self.method:
                 return

@@ -83,6 +83,14 @@ class Casts(NamedTuple):
     def empty(room: int = 0) -> "Casts":
         return Casts(np.empty(room, CAST), np.zeros(1, np.int64))
 
+    def emptied(self) -> "Casts":
+        """The same memory, unless most of it was not needed: new pages cost more than the votes in them."""
+        return (
+            Casts(self.rows, np.zeros(1, np.int64))
+            if 4 * self.size > len(self.rows)
+            else Casts.empty(2 * self.size)
+        )
+
     def with_room(self, more: int) -> "Casts":
         return Casts(with_room(self.rows, self.size + more), self.used)
 

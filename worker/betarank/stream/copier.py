@@ -163,8 +163,8 @@ class Copier:
             log.info("partition %d: SQL has caught up", self._partition)
 
     async def _rest(self, copy_seconds: float) -> None:
-        # Under a backlog, rest four times as long as the write took: its rows are about to change again.
-        until = time.monotonic() + min(4 * copy_seconds, LOOK_SECONDS)
+        # Under a backlog, rest twice as long as the write took: its rows are about to change again.
+        until = time.monotonic() + min(2 * copy_seconds, LOOK_SECONDS)
         await _wait(self._stopping, REST_SECONDS)
         while self._status.lag and time.monotonic() < until and not self._stopping.is_set():
             await _wait(self._stopping, REST_SECONDS)
