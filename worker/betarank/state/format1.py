@@ -7,15 +7,16 @@ has no record, and a free row has an empty id.
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from betarank.columns.arrays import Ints, Records
 from betarank.columns.texts import Texts
 from betarank.events.batch import Word
-from betarank.state.changelog import Store, scan_all
+from betarank.state.changelog import Record, Store, scan_all
 from betarank.state.checksums import Damaged
 from betarank.state.head import Migration
-from betarank.state.keys import FORMAT_1_POSITION
+from betarank.state.keys import FORMAT_1_POSITION, HEAD
 
 PREFIXES = b"threads/", b"comments/", b"votes/", b"erased/", b"closings/", b"history/", FORMAT_1_POSITION
 
@@ -53,6 +54,20 @@ class Tables(NamedTuple):
         if len(free := np.flatnonzero(threads[1].size[:-_ID_ROWS] == 0)):  # No thread was ever freed.
             raise Damaged.record(b"threads/%d" % (free[0] // _ID_ROWS), "missing")
         return Tables(*threads, *comments, votes, erased)
+
+
+def smallest_changelog() -> list[Record]:
+    """A thread, a comment, a vote and an erasure: enough to call every kernel of the migration."""
+    head = {"format": 1, "method": "pairwise", "prior": [1, 1], "top": 1, "identity": "", "secret": [0, 0]}
+    head |= {"checkpoint": 1, "votes": 1, "erased": 1, "republish_from": None}
+    ids, votes = b"x" + b"\n" * _ID_ROWS, bytes(VOTE.itemsize * _VOTE_ROWS)
+    return [
+        (HEAD, msgspec.json.encode(head)),
+        (b"threads/0", bytes(THREAD.itemsize * _ID_ROWS) + ids),
+        (b"comments/0", bytes(COMMENT.itemsize * _ID_ROWS) + ids),
+        (b"votes/0", votes),
+        (b"erased/0", votes),
+    ]
 
 
 def _with_ids(store: Store, prefix: bytes, dtype: np.dtype[np.void]) -> tuple[Records, Texts]:

@@ -6,6 +6,7 @@ from betarank.events.partition import partitions_of
 from betarank.kafka.records import Fetched
 from betarank.order.methods import Method
 from betarank.settings import Settings
+from betarank.state import format1
 from betarank.state.changelog import MemoryStore
 from betarank.state.clock import event_times
 from betarank.state.partition import PartitionState
@@ -31,3 +32,9 @@ def warm_up(settings: Settings) -> None:
         state.apply(batch)
         store.write(state.take_changes().changelog)
     state.unsent.take(1)
+
+
+def warm_up_migration() -> None:
+    state = PartitionState(store := MemoryStore(format1.smallest_changelog()), Method())
+    while state.head.migration:
+        store.write(state.take_changes().changelog)

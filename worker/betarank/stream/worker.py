@@ -27,7 +27,7 @@ from betarank.stream.partition import first_error
 from betarank.stream.pulse import take_pulse
 from betarank.stream.status import Status
 from betarank.stream.stored_method import check_stored_method
-from betarank.stream.warm_up import warm_up
+from betarank.stream.warm_up import warm_up, warm_up_migration
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,8 @@ async def _run(
     layout = stored_layout(heads, topics.changelog, topics.rankings)
     check_layout(layout, topics, settings.partitions)
     check_stored_method(heads, settings)
+    if any(head.migration for head in heads.values()):
+        await asyncio.to_thread(preload, [warm_up_migration])
     folder = Folder(settings.data / f"{settings.prefix}.state", topics.changelog.id)
     folder.guard_against_crashes()
     status.partition_count, status.readers_failing = layout.partitions, cluster.failing
