@@ -2,19 +2,18 @@
 
 import json
 import random
-import signal
 from collections import defaultdict
 
 import pytest
 
+from betarank.admin.backup_file import Backup
+from tests import servers
 from tests.chaos.trial import Trial
 from tests.integration.operating import HOME, counted, metrics, refusal, says, side_by_side, upvotes
 from tests.integration.site import Site, eventually
 from tests.integration.test_stored_formats import FORMATS, NEW_TOPICS, goes_on_from, read
 from tests.integration.test_stored_formats import restore as load_stored
 from tests.reference_threads import Model, random_events
-
-SHORT_SESSION = "--session-timeout=1.5"
 
 
 def history(seed):
@@ -98,6 +97,9 @@ def a_lost_changelog_under_load(site):
         worker = trial.start()
         trial.wait_for_rankings()
         site.command("backup", backup, sabotage=["slow-copies"])
+        with backup.open("rb") as file:
+            stored = Backup(file, lambda _: None)
+            assert list(stored.parcels()) and stored.summary.cut.votes[0].applied
         trial.wait_for_rankings()
         trial.kill(worker)
         with trial.going_back():
@@ -128,39 +130,41 @@ def a_restore_takes_back_what_the_votes_never_show_again(site):
     assert_keys_stayed_and_versions_rose(site)
 
 
-def a_move_to_other_topics(site):
+def a_move_to_another_cluster(site):
     """The producers go first. A vote that was on its way between two partitions comes along."""
-    (folder := site.folder / "new").mkdir()
-    new = site.enter_context(Site(site.brokers, f"{site.prefix}-new", folder, partitions=1))
     worker, backup = site.worker(sabotage=["deaf-to-forwarded"]), site.folder / "backup"
     site.send(upvotes(2), partition=HOME)
     site.send(upvotes(1), partition=1 - HOME)
-    new.send(upvotes(4))
     eventually(lambda: metrics(worker)["betarank_forwards_total"] == 1)
     site.settles_on(counted(2))
     assert worker.stop() == 0
     site.command("backup", backup)
-
-    (cut := site.folder / "cut").write_bytes(backup.read_bytes()[:-1])
-    says(new.command("restore", cut, "--from=start", status=2), "cut short or damaged")
-    says(new.command("restore", backup, status=2), "--from start, end or a time")
-    assert new.topic("changelog") not in new.admin.list_topics(timeout=30).topics
-    new.command("restore", backup, "--from=start", "--partitions=1")
-    new.worker()
-    new.settles_on(counted(7))
-
-    site.command("resize", 3)
-    site.worker("--partitions=3")
+    site.command("resize", 3)  # It carries that vote along too.
+    worker = site.worker("--partitions=3")
     site.settles_on(counted(3))
+    assert worker.stop() == 0
+
+    (folder := site.folder / "new").mkdir()
+    with servers.kafka_cluster() as (node,), Site(node.address, site.prefix, folder, site.database, 1) as new:
+        new.send(upvotes(4))
+        (cut := folder / "cut").write_bytes(backup.read_bytes()[:-1])
+        says(new.command("restore", cut, "--from=start", status=2), "cut short or damaged")
+        says(new.command("restore", backup, status=2), "--from start, end or a time")
+        assert new.topic("changelog") not in new.admin.list_topics(timeout=30).topics
+        new.command("restore", backup, "--from=start", "--partitions=1")
+        new.worker()
+        new.settles_on(counted(7))
+        assert new.rankings()["t", None]["version"] > site.rankings()["t", None]["version"]
 
 
-def a_state_of_format_1_through_all_three(site):
-    """Its partitions have their own keys, so its voters and erasures must travel with their threads."""
+def an_upgrade_and_all_three(site):
+    """Format 1 gave each partition its own key, so voters and erasures must travel with their threads."""
     events, backup = load_stored(site, FORMATS / "1"), site.folder / "backup"
-    worker = site.worker(NEW_TOPICS, SHORT_SESSION)
+    for role in ("votes", "changelog"):  # This stopped release 0.1.0 for good.
+        site.set_partitions(role, 4)
+    worker = site.worker(NEW_TOPICS)
     site.settles_on(Model(events).groups())
-    assert worker.end(signal.SIGTERM) == 0
-    site.set_partitions("votes", 4)
+    assert worker.stop() == 0
     site.command("resize", 3)
     site.command("backup", backup)
     site.delete_topic("changelog")
@@ -170,6 +174,18 @@ def a_state_of_format_1_through_all_three(site):
     site.send(erasure := [{"type": "erase", "voter": "u5", "mode": "retract"}])
     site.settles_on(Model(events + erasure).groups())
     verified(site)
+
+
+def a_backup_before_an_upgrade(site):
+    events, backup = load_stored(site, FORMATS / "1"), site.folder / "backup"
+    site.create_topic("forwarded")
+    before = site.changelog()
+    site.command("backup", backup, NEW_TOPICS)
+    assert site.changelog() == before
+    site.delete_topic("changelog")
+    site.command("restore", backup)
+    site.worker()
+    goes_on_from(site, events)
 
 
 def a_stored_backup(site):
@@ -188,8 +204,9 @@ outcomes = pytest.fixture(side_by_side, scope="module", name="outcomes")
         a_resize,
         a_restore_takes_back_what_the_votes_never_show_again,
         a_lost_changelog_under_load,
-        a_move_to_other_topics,
-        a_state_of_format_1_through_all_three,
+        a_move_to_another_cluster,
+        an_upgrade_and_all_three,
+        a_backup_before_an_upgrade,
         partitions_added_to_every_topic,
         a_stored_backup,
     ],

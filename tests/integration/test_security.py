@@ -243,3 +243,30 @@ def test_the_database_password_comes_from_a_file_and_a_wrong_one_is_named_but_no
         for message in (stop_message(refused), verified.stderr):
             assert "password authentication failed" in message
         assert PASSWORD not in worker.output() + refused.output() + verified.output
+
+
+def test_the_operators_commands_work_with_the_acls_that_the_manual_lists(kafka, new_site):
+    def run(user, *words, status=0):
+        result = betarank(*map(str, words), "--prefix", site.prefix, **login(kafka, "scram-over-tls", user))
+        assert result.exit_code == status, result.output
+        return result.output
+
+    site = new_site()
+    worker, backup = site.worker(), site.folder / "backup"
+    site.send([*upvotes(1), b"junk"])
+    site.settles_on(counted(1))
+    kafka.allow("sender", site.prefix, [("READ", "TOPIC", f".{role}") for role in ("changelog", "forwarded")])
+    eventually(lambda: run("sender", "backup", backup))  # A broker applies an ACL a moment later.
+    kafka.allow("sender", site.prefix, [("READ", "TOPIC", ".votes"), ("DESCRIBE", "GROUP", "")])
+    eventually(lambda: run("sender", "status").startswith("OK"))
+    kafka.allow("auditor", site.prefix, [("READ", "TOPIC", ".rejected")])
+    eventually(lambda: "junk" in run("auditor", "rejected"))
+    assert worker.stop() == 0
+
+    assert "raise its count to 3" in run("worker", "resize", 3, status=1)
+    enlarging = [("ALTER", "TOPIC", f".{role}") for role in ("votes", "forwarded", "changelog")]
+    kafka.allow("worker", site.prefix, [*enlarging, ("READ", "TOPIC", ".rankings")])
+    eventually(lambda: "from 2 to 3" in run("worker", "resize", 3))
+    site.delete_topic("changelog")
+    site.create_topic("changelog", {"cleanup.policy": "compact"})
+    run("worker", "restore", backup)

@@ -10,7 +10,7 @@ from betarank.admin.cut import Cut
 from betarank.admin.job import Job
 from betarank.disk.folder import temporary_store
 from betarank.disk.local_store import Bookmark
-from betarank.kafka.offsets import Offsets
+from betarank.kafka.offsets import ends_of
 from betarank.kafka.requests import READ_COMMITTED
 from betarank.order.methods import Method
 from betarank.state.cache import Limit
@@ -28,8 +28,7 @@ async def back_up(job: Job, path: Path, progress: Progress) -> list[Head]:
     with replacing(path) as file:
         changelog, forwarded = await find_topics(cluster, "changelog", "forwarded")
         began = time.time_ns() // 10**6
-        with closing(Offsets(cluster, cluster.settings.prefix)) as offsets:
-            starts = await offsets.ends(forwarded, READ_COMMITTED)  # Before any partition is read.
+        starts = await ends_of(cluster, forwarded, READ_COMMITTED)  # Before any partition is read.
         if first := await last_head(cluster, changelog, 0):
             refuse_half_moved(first)
         count = position.partitions if first and (position := Position.of(first, 0)) else 1

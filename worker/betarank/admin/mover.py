@@ -23,7 +23,7 @@ from betarank.events.decode import decode
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster
 from betarank.kafka.errors import Transient
 from betarank.kafka.members import group_members
-from betarank.kafka.offsets import Offsets
+from betarank.kafka.offsets import ends_of
 from betarank.kafka.producer import Message, Producer, Writes
 from betarank.kafka.reader import Reader
 from betarank.kafka.topics import Topics
@@ -102,10 +102,9 @@ class Mover:
     ) -> None:
         """`position` has the places in all partitions of the votes topic, and each head gets its own."""
         topics = self._topics
-        with closing(Offsets(self._cluster, self._prefix)) as offsets:
-            ends = await offsets.ends(topics.forwarded)  # All before these is applied, or in flight.
-            await self._forward(in_flight, position)
-            new_ends = await offsets.ends(topics.forwarded)
+        ends = await ends_of(self._cluster, topics.forwarded)  # All before these is applied, or in flight.
+        await self._forward(in_flight, position)
+        new_ends = await ends_of(self._cluster, topics.forwarded)
         position.ids = position.ids | {"changelog": topics.changelog.id, "forwarded": topics.forwarded.id}
         position.timestamp = time.time_ns() // 10**6
         for partition, head in enumerate(heads):

@@ -34,10 +34,8 @@ async def resize(job: Job, count: int, progress: Progress) -> int:
     cut = _cut(found)
     if not found[0].moving:
         await refuse_running_workers(cluster)
-        async for _ in cut.in_flight(
-            cluster, topics.forwarded
-        ):  # A gap must show while workers can accept it.
-            break
+        async for _ in cut.in_flight(cluster, topics.forwarded):
+            pass  # If the forwarded topic has lost records, that shows before anything is marked.
     topics = await enlarge_topics(cluster, topics, count)
 
     async def mark(partition: int, head: Head | None) -> Head:

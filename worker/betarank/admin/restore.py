@@ -38,10 +38,10 @@ async def restore(job: Job, backup: Backup, start: int | None, progress: Progres
     await cluster.greet()
     found = await cluster.describe([f"{prefix}.votes", f"{prefix}.changelog"])
     votes, changelog = found.get(f"{prefix}.votes"), found.get(f"{prefix}.changelog")
-    for partition in range(len(changelog.leaders) if changelog else 0):
-        assert changelog
-        await _refuse_state(cluster, changelog, partition, move)
-    places = await _places(cluster, votes, cut, start)
+    if changelog:
+        for partition in range(len(changelog.leaders)):
+            await _refuse_state(cluster, changelog, partition, move)
+    places = await _places(cluster, votes, cut, start) if votes else {}
     topics, _ = await check_topics(cluster, Topics(*await ensure_topics(cluster, partitions=count)))
     await refuse_running_workers(cluster)
     topics = await enlarge_topics(cluster, topics, count)
@@ -109,17 +109,16 @@ async def _refuse_state(cluster: Cluster, changelog: Topic, partition: int, move
         )
 
 
-async def _places(cluster: Cluster, votes: Topic | None, cut: Cut, start: int | None) -> dict[int, Place]:
+async def _places(cluster: Cluster, votes: Topic, cut: Cut, start: int | None) -> dict[int, Place]:
     """Where to go on in each partition of the votes topic."""
-    if votes and votes.id == cut.positions[0].ids["votes"]:
+    if votes.id == cut.positions[0].ids["votes"]:
         if start is not None:
             raise BadInput(
                 f"{votes.name} is the topic that the backup read, and it knows its place: leave --from out"
             )
         return cut.votes
     places, clock = {}, max((place.clock for place in cut.votes.values()), default=0)
-    for partition in range(len(votes.leaders) if votes else 0):
-        assert votes
+    for partition in range(len(votes.leaders)):
         with closing(Reader(cluster, votes, partition, REQUEST_SECONDS)) as reader:
             first, end = await reader.bounds()
             if start is None and first < end:

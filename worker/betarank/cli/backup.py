@@ -14,7 +14,7 @@ from betarank.settings import Settings
 
 
 @click.command()
-@with_settings(*KAFKA, "memory", *LOGS)
+@with_settings(*KAFKA, "memory", "accept_gap", *LOGS)
 @click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
 def backup(settings: Settings, file: Path) -> None:
     """Write all state to FILE, while votes flow. It replaces an earlier backup only once it is complete.

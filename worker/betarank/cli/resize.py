@@ -10,7 +10,7 @@ from betarank.settings import Settings
 
 
 @click.command()
-@with_settings(*KAFKA, "memory", *LOGS)
+@with_settings(*KAFKA, "memory", "accept_gap", *LOGS)
 @click.argument("n")
 def resize(settings: Settings, n: str) -> None:
     """Spread the threads over N partitions, and enlarge the topics that need it. Stop the workers first:

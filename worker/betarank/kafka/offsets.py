@@ -1,5 +1,6 @@
 """Where a topic's partitions end, and how far a consumer group has come in them."""
 
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from aiokafka.conn import AIOKafkaConnection
@@ -9,12 +10,19 @@ from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import kafka_errors, raise_for
 from betarank.kafka.members import group_coordinator
 from betarank.kafka.requests import LATEST, READ_UNCOMMITTED, offsets_at
+from betarank.kafka.topics import same_topic
 
 
 class Committed(NamedTuple):
     offset: int
     """Negative if the group has committed none."""
     metadata: str
+
+
+async def ends_of(cluster: Cluster, topic: Topic, isolation: int = READ_UNCOMMITTED) -> list[int]:
+    """`Offsets.ends`, from the present leaders."""
+    with closing(Offsets(cluster, "")) as offsets:
+        return await offsets.ends(same_topic(topic, await cluster.describe([topic.name])), isolation)
 
 
 class Offsets:

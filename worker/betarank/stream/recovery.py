@@ -1,12 +1,12 @@
 """Opening a partition's stored state, or beginning a new one."""
 
 import asyncio
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from betarank.errors import Failure
 from betarank.kafka.cluster import Cluster
-from betarank.kafka.offsets import Offsets
-from betarank.kafka.topics import RESTORE, Topics, same_topic
+from betarank.kafka.offsets import ends_of
+from betarank.kafka.topics import RESTORE, Topics
 from betarank.order.methods import Method
 from betarank.state.cache import Limit
 from betarank.state.changelog import read_head
@@ -64,8 +64,7 @@ async def _begin(cluster: Cluster, topics: Topics, layout: Layout, partition: in
     first = await _first_head(cluster, topics) if partition else None
     if first and (position := Position.of(first, 0)):
         _refuse_other_layout(position, topics, layout)
-    with closing(Offsets(cluster, cluster.settings.prefix)) as offsets:
-        ends = await offsets.ends(same_topic(topics.rankings, await cluster.describe([topics.rankings.name])))
+    ends = await ends_of(cluster, topics.rankings)
     # A first checkpoint holds no ranking, so rankings with no state mean that the state is gone.
     if layout.moved or any(ends[partition : partition + 1] if partition else ends):
         raise Failure(
