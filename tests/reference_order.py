@@ -2,18 +2,20 @@
 
 from fractions import Fraction
 from functools import cache, lru_cache
-from math import comb
+from math import comb, inf
 
 from scipy.special import betaincinv
 
 NEAR_PLACES = 100
 
 
-def published_order(tallies):
-    """The ids of a dict from id to (up, down), best first."""
+def published_order(tallies, created=None):
+    """The ids of a dict from id to (up, down), best first. `created` has the times of any of them."""
     distinct = frozenset(map(tuple, tallies.values()))
-    position = _positions(distinct)
-    return sorted(tallies, key=lambda comment: (position[tuple(tallies[comment])], comment))
+    position, age = _positions(distinct), created or {}
+    return sorted(
+        tallies, key=lambda comment: (position[tuple(tallies[comment])], age.get(comment, inf), comment)
+    )
 
 
 def chance(a, b):

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
+from math import inf
 
 from tests.reference_order import published_order
 
@@ -15,21 +17,33 @@ class Comment:
     imported: tuple = (0, 0)
     unowned: dict = field(default_factory=lambda: defaultdict(int))
     votes: dict = field(default_factory=dict)
+    created: float = inf
 
-    def tally(self):
-        cast = [vote for vote, _ in self.votes.values()]
+    def tally(self, banned=()):
+        cast = [vote for voter, (vote, _) in self.votes.items() if voter not in banned]
         return tuple(
             max(0, imported + self.unowned[side] + cast.count(side))
             for imported, side in zip(self.imported, (1, -1), strict=True)
         )
 
-    def disown(self, voter):
-        self.unowned[self.votes.pop(voter)[0]] += 1
+    def disown(self, voter, banned):
+        self.unowned[self.votes.pop(voter)[0]] += voter not in banned
+
+
+def version_if_it_wins(event, held):
+    """The version that is held after the event, or None if the event loses."""
+    version = event.get("version")
+    if event.get("force"):
+        return LOWEST if version is None else version
+    if version is None:
+        return held
+    return version if version >= held else None
 
 
 class Model:
     def __init__(self, events=()):
         self.threads, self.ended, self.erased, self.too_late = defaultdict(dict), {}, set(), []
+        self.hidden, self.banned, self._versions = set(), set(), {}
         for event in events:
             self.apply(event)
 
@@ -39,6 +53,10 @@ class Model:
             return
         if kind == "erase":
             self._erase(event["voter"], event["mode"])
+        elif kind == "voter":
+            self._flag(self.banned, event["voter"], event["status"] == "banned", event)
+        elif kind == "thread" and event["status"] in ("hidden", "visible"):
+            self._flag(self.hidden, thread, event["status"] == "hidden", event)
         elif kind == "thread":
             self._end(thread, event["status"])
         elif kind == "vote" and thread in self.ended:
@@ -46,27 +64,37 @@ class Model:
         else:
             getattr(self, f"_{kind}")(self.threads[thread].setdefault(event["comment"], Comment()), event)
 
-    def groups(self, order=published_order):
+    def groups(self):
         """{(thread, parent): [(comment, up, down), ...]}, best first."""
         tiers = defaultdict(lambda: {True: {}, False: {}})
         for thread, comments in self.threads.items():
             for name, comment in comments.items():
-                if comment.fields["status"] == "visible":
-                    tiers[thread, comment.fields["parent"]][comment.fields["pinned"]][name] = comment.tally()
+                if comment.fields["status"] == "visible" and thread not in self.hidden:
+                    tiers[thread, comment.fields["parent"]][comment.fields["pinned"]][name] = comment
         return {
-            group: [(name, *tallies[name]) for tallies in tier.values() for name in order(tallies)]
-            for group, tier in tiers.items()
+            group: [*self._ranked(tier[True]), *self._ranked(tier[False])] for group, tier in tiers.items()
         }
 
+    def _ranked(self, comments):
+        tallies = {name: comment.tally(self.banned) for name, comment in comments.items()}
+        created = {name: comment.created for name, comment in comments.items()}
+        return [(name, *tallies[name]) for name in published_order(tallies, created)]
+
+    def _flag(self, flagged, name, value, event):
+        version = version_if_it_wins(event, self._versions.get((event["type"], name), LOWEST))
+        if version is not None:
+            self._versions[event["type"], name] = version
+            flagged.add(name) if value else flagged.discard(name)
+
     def _vote(self, comment, event):
-        voter, version = event.get("voter"), event.get("version")
+        voter = event.get("voter")
         if voter is None:
             comment.unowned[event["vote"]] += 1
             comment.unowned[event.get("previous")] -= 1
             return
         _, held = comment.votes.get(voter, (0, LOWEST))
-        if version is None or version >= held:
-            comment.votes[voter] = event["vote"], held if version is None else version
+        if (version := version_if_it_wins(event, held)) is not None:
+            comment.votes[voter] = event["vote"], version
 
     def _counts(self, comment, event):
         comment.imported = event["up"], event["down"]
@@ -75,12 +103,13 @@ class Model:
         deleted = "deleted" in (comment.fields["status"], event.get("status"))
         for name in comment.fields:
             given = name in event and (name == "parent" or event[name] is not None)
-            held, version = comment.versions.get(name, LOWEST), event.get("version")
-            if given and (version is None or version >= held):
-                comment.fields[name], comment.versions[name] = (
-                    event[name],
-                    held if version is None else version,
-                )
+            version = version_if_it_wins(event, comment.versions.get(name, LOWEST))
+            if given and version is not None:
+                comment.fields[name], comment.versions[name] = event[name], version
+        if (created := event.get("created")) is not None:
+            if isinstance(created, str):
+                created = round(1000 * datetime.fromisoformat(created).timestamp())
+            comment.created = created if event.get("force") else min(comment.created, created)
         if deleted:
             comment.fields["status"] = "deleted"
 
@@ -88,7 +117,7 @@ class Model:
         self.ended[thread] = status
         for comment in self.threads[thread].values():
             for voter in list(comment.votes):
-                comment.disown(voter)
+                comment.disown(voter, self.banned)
         if status == "deleted":
             del self.threads[thread]
 
@@ -97,16 +126,35 @@ class Model:
         for comments in self.threads.values():
             for comment in comments.values():
                 if voter in comment.votes:
-                    comment.disown(voter) if mode == "anonymise" else comment.votes.pop(voter)
+                    comment.disown(voter, self.banned) if mode == "anonymise" else comment.votes.pop(voter)
 
 
 _TALLIES = [(24, 3), (4, 0), (71, 10), (5, 0), (13, 1), (70, 8), (0, 0), (1, 1), (3, 0), (23, 3)]
 _ODD_IDS = ["A", "a", "é", "10", "9", 'q"\\', "a/b", "\U0001f600", "\uffff"]
 
 
-def random_events(rng, count, threads=6, comments=12, voters=20, ending=0.01, erasing=0.01):
-    """Events of every kind, among few enough ids to collide often, rich in ties and cycles."""
+def random_events(rng, count, threads=6, comments=12, voters=20, ending=0.01, erasing=0.01, undoing=0):
+    """Events of every kind, among few enough ids to collide often, rich in ties and cycles.
 
+    With `undoing`, that share are bans and hidden threads or their reverse, and others may have `force` and
+    `created`. Release 0.1.0 knew none of these.
+    """
+    for event in _first_events(rng, count, threads, comments, voters, ending, erasing):
+        if undoing and rng.random() < undoing:
+            thread = {"type": "thread", "thread": f"t{rng.randrange(threads)}"}
+            voter = {"type": "voter", "voter": f"u{rng.randrange(voters)}"}
+            about, statuses = rng.choice(
+                [(thread, ["hidden", "visible", "visible"]), (voter, ["banned", "active"])]
+            )
+            event = about | {"status": rng.choice(statuses), "version": rng.choice([None, *range(-2, 8)])}
+        if undoing and "version" in event and rng.random() < 0.1:
+            event["force"] = rng.choice([True, True, False])
+        if undoing and event.get("type") == "comment" and rng.random() < 0.3:
+            event["created"] = rng.choice([0, *range(999, 1003), "1970-01-01T01:00:01+01:00", None])
+        yield event
+
+
+def _first_events(rng, count, threads, comments, voters, ending, erasing):
     def comment():
         return rng.choice(_ODD_IDS) if rng.random() < 0.2 else f"c{rng.randrange(comments)}"
 

@@ -52,8 +52,8 @@ def test_each_event_is_written_once_and_after_those_that_it_depends_on(events):
         for partition, values in step.values.items():
             for row, (key, value) in enumerate(zip(step.keys[partition], values, strict=True)):
                 event = json.loads(value)
-                assert step.erases == ("mode" in event)
-                assert key == (None if step.erases else event["thread"].encode())
+                assert step.about_voters == ("thread" not in event)
+                assert key == (None if step.about_voters else event["thread"].encode())
                 assert places.setdefault(events.index(event), place := (number, partition, row)) == place
     assert len(places) == len(events)
     for a, b in combinations(range(len(events)), 2):
@@ -64,4 +64,4 @@ def test_each_event_is_written_once_and_after_those_that_it_depends_on(events):
 
 def test_erasures_that_nothing_waits_for_share_one_step():
     events = [event for n in range(1000) for event in (vote("a", f"u{n}"), erasure(f"u{n}"), vote("b", None))]
-    assert [step.erases for step in steps_of(events)] == [False, True]
+    assert [step.about_voters for step in steps_of(events)] == [False, True]

@@ -11,7 +11,7 @@ from betarank.events.ranking_json import Rankings, ranking_records
 
 ids = st.text(st.characters(exclude_categories=["Cc", "Cs"]) | st.sampled_from('"\\/'), min_size=1)
 counts = st.integers(0, 2**63 - 1) | st.integers(0, 1000)
-comments = st.lists(st.builds(RankedComment, ids, counts, counts), min_size=1, max_size=4)
+comments = st.lists(st.builds(RankedComment, ids, counts, counts, st.booleans()), min_size=1, max_size=4)
 rankings = st.builds(
     Ranking, ids, st.none() | ids, st.just("net"), st.just(2**62), st.just(0) | counts, comments
 )
@@ -35,5 +35,6 @@ def test_records_are_those_of_the_json_library(groups):
         Texts.of([each.comment for each in listed]),
         np.array([each.up for each in listed], np.int64),
         np.array([each.down for each in listed], np.int64),
+        np.array([each.pinned for each in listed], np.bool_),
     )
     assert ranking_records(columns, "net", 2**62) == list(map(plain_record, groups))

@@ -59,7 +59,7 @@ def record(folder, backup_folder, brokers, postgres):
             for (partition, key), value in site.changelog().items()
         ]
     kinds = {key.partition("/")[0] for _, key, value in changelog if value}
-    assert kinds >= {"head", "thread", "erasures", "voters", "filter", "tallies"}, kinds
+    assert kinds >= {"head", "thread", "roster", "voters", "filter", "tallies"}, kinds
     write(folder / "changelog.json.gz", json.dumps(changelog))
     write(folder / "events.json.gz", json.dumps(events + erasures))
     write(backup_folder / "sent.json.gz", json.dumps(events + erasures))

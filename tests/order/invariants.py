@@ -20,7 +20,8 @@ def check(owner, ids):
                 assert (tallies[node]["group"], tallies[node]["pinned"]) == (number, pinned)
                 members = _in_order(rows, tallies[node]["rows"])
                 assert {rows[member]["tally"] for member in members} == {node}
-                assert all(ids[a - 1] < ids[b - 1] for a, b in pairwise(members))
+                ties = [(rows[member]["created"], ids[member - 1]) for member in members]
+                assert all(a < b for a, b in pairwise(ties))
                 size += len(members)
             listed += len(nodes)
         assert group["size"] == size

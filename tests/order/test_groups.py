@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from betarank.columns.texts import Texts
-from betarank.order.groups import Groups
+from betarank.order.created import UNDATED
+from betarank.order.groups import Groups, Places
 from betarank.order.methods import Method
 from tests.order.crowds import odds, pool
 from tests.order.invariants import check
@@ -17,9 +18,11 @@ EVERY_GROUP = np.arange(GROUPS + 1)
 
 
 def update(groups, names, changes):
-    """`changes` maps a row to (group, up, down, pinned)."""
-    group, up, down, pinned = np.array(list(changes.values()), np.int64).reshape(-1, 4).T.copy()
-    return groups.update(Texts.of(names), np.array(list(changes), np.int64), group, up, down, pinned > 0)
+    """`changes` maps a row to (group, up, down, pinned), and perhaps `created` after those."""
+    dated = [(*change, UNDATED)[:5] for change in changes.values()]
+    group, up, down, pinned, created = np.array(dated, np.int64).reshape(-1, 5).T.copy()
+    places = Places(group, up, down, pinned > 0, created)
+    return groups.update(Texts.of(names), np.array(list(changes), np.int64), places)
 
 
 def expected_lists(names, state):
@@ -29,7 +32,7 @@ def expected_lists(names, state):
             tallies = {
                 names[row]: now[1:3] for row, now in state.items() if (now[0], now[3]) == (group, pinned)
             }
-            lists[group] += map(names.index, published_order(tallies))
+            lists[group] += map(names.index, published_order(tallies, {names[r]: state[r][4] for r in state}))
     return lists
 
 
@@ -46,14 +49,16 @@ def sort_values(groups, rows):
 def random_changes(chooser, tallies, state):
     changes = {}
     for row in chooser.sample(range(ROWS), chooser.choice([0, 1, 1, 1, 2, 3, 8, ROWS])):
-        group, up, down, pinned = state.get(row, (0, *chooser.choice(tallies), 0))
+        group, up, down, pinned, created = state.get(row, (0, *chooser.choice(tallies), 0, UNDATED))
         if chooser.random() < 0.7:
             up, down = chooser.choice(tallies)
         if chooser.random() < 0.3:
             group = chooser.choice([-1, -1, 0, 0, 0, 1, 2])
         if chooser.random() < 0.15:
             pinned = int(chooser.random() < 0.4)
-        changes[row] = group, up, down, pinned
+        if chooser.random() < 0.2:
+            created = chooser.randrange(4)
+        changes[row] = group, up, down, pinned, created
     return changes
 
 
@@ -76,7 +81,7 @@ def test_any_history_gives_the_order_from_scratch_and_says_what_moved(seed):
         assert listed(groups, 3) == [rows[:3] for rows in lists]
         assert groups.sizes(EVERY_GROUP).tolist() == [len(rows) for rows in lists]
         for rows in lists:
-            by_id = sorted(rows, key=names.__getitem__)
+            by_id = sorted(rows, key=lambda row: (state[row][4], names[row]))
             assert sorted(by_id, key=lambda row: (state[row][3], values[row]), reverse=True) == rows
         fresh = Groups(Method())
         update(fresh, names, state)
@@ -91,8 +96,8 @@ def test_any_history_gives_the_order_from_scratch_and_says_what_moved(seed):
             group
             for group in EVERY_GROUP
             if group in resized
-            or [(row, state[row][1:3]) for row in lists[group][:top]]
-            != [(row, old_state[row][1:3]) for row in old_lists[group][:top]]
+            or [(row, state[row][1:4]) for row in lists[group][:top]]
+            != [(row, old_state[row][1:4]) for row in old_lists[group][:top]]
         ]
 
 

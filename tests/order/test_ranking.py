@@ -18,6 +18,7 @@ from scipy.stats import binomtest
 import betarank
 from betarank import BadInput, Ranking, rank
 from betarank.columns.texts import Texts
+from betarank.order.groups import Places
 from betarank.order.keys import WILSON, sort_key, wilson_z
 from betarank.order.methods import KEYED, METHODS, Method
 from betarank.order.ranking import arrange
@@ -184,9 +185,8 @@ def test_arrange_ranks_each_group_and_its_pinned_rows_apart(method):
         for pin in (True, False):
             rows = np.flatnonzero((group == number) & (pinned == pin))
             expected += rank({ids[row]: tallies[ids[row]] for row in rows}, method, seed=7)
-    assert [
-        ids[row] for row in arrange(Method(method, seed=7), Texts.of(ids), group, up, down, pinned)
-    ] == expected
+    places = Places(group, up, down, pinned, np.zeros_like(up))
+    assert [ids[row] for row in arrange(Method(method, seed=7), Texts.of(ids), places)] == expected
     assert rank({}, method) == []
 
 

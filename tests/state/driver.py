@@ -16,7 +16,7 @@ from betarank.state.changelog import MemoryStore
 from betarank.state.keys import CHORE, MANIFEST
 from betarank.state.manifests import OF_VOTERS, Manifests
 from betarank.state.partition import PartitionState
-from betarank.state.rows import REMOVED
+from betarank.state.rows import PINNED, REMOVED
 from betarank.state.runs import filter_records
 from betarank.state.voter_runs import read_entries
 from betarank.state.votes import NO_VOTE, Entries
@@ -121,19 +121,20 @@ class Driver:
         while self.state.unsent:
             self.write_sql()
         groups = defaultdict(list)
-        for (thread, comment), (parent, up, down, tier, key, weight) in self.comments.items():
+        for (thread, comment), (parent, up, down, tier, key, weight, created) in self.comments.items():
             if tier != REMOVED:
-                groups[thread, parent or None].append((-tier, -key, -weight, comment, up, down))
-        groups = {group: [row[3:] for row in sorted(rows)] for group, rows in groups.items()}
+                groups[thread, parent or None].append((-tier, -key, -weight, created, comment, up, down))
+        groups = {group: [row[4:] for row in sorted(rows)] for group, rows in groups.items()}
         sizes = {group: len(rows) for group, rows in groups.items()}
-        assert {(t, p or None): total for (t, p), (total,) in self.totals.items() if total} == sizes
+        assert {(t, p or None): total for (t, p), (total, _) in self.totals.items() if total} == sizes
         published = {
             (r["thread"], r["parent"]): r for r in map(json.loads, filter(None, self.topic.values()))
         }
         assert {group: ranking["total"] for group, ranking in published.items()} == sizes
         for group, ranking in published.items():
-            assert [tuple(row.values()) for row in ranking["comments"]] == groups[group][
-                : self.state.head.top
-            ]
+            listed = [(row["comment"], row["up"], row["down"]) for row in ranking["comments"]]
+            assert listed == groups[group][: self.state.head.top]
+            for row in ranking["comments"]:
+                assert row.get("pinned", False) == (self.comments[group[0], row["comment"]][3] == PINNED)
             assert ranking["method"] == self.state.method.name
         return groups

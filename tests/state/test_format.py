@@ -29,7 +29,7 @@ def versions():
         driver.checkpoint(tidy=False)
         kept.append(dict(driver.changelog))
     kinds = {key.partition(b"/")[0] for key in driver.changelog}
-    assert kinds == {b"head", b"thread", b"voters", b"filter", b"tallies", b"chore", b"erasures"}
+    assert kinds == {b"head", b"thread", b"voters", b"filter", b"tallies", b"chore", b"roster"}
     return kept
 
 

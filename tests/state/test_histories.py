@@ -13,7 +13,7 @@ from tests.state.driver import Driver, as_batch, assert_no_stray_records, voter_
 
 def sql_by_thread(driver):
     threads = {}
-    for table in (driver.comments, {key: total for key, total in driver.totals.items() if total != (0,)}):
+    for table in (driver.comments, {key: total for key, total in driver.totals.items() if total != (0, 0)}):
         for (thread, name), row in table.items():
             threads.setdefault(thread, set()).add((name, row))
     return threads
@@ -28,7 +28,8 @@ def test_topic_and_sql_match_the_model_through_crashes_and_evictions(seed):
     comments, voters = rng.choice([(12, 10), (12, 10), (60, 200)])
     for step in range(30):
         threads = 3 + step // 2
-        events = list(random_events(rng, rng.randrange(comments * 5), threads, comments, voters + step))
+        count = rng.randrange(comments * 5)
+        events = list(random_events(rng, count, threads, comments, voters + step, undoing=0.06))
         if rng.random() < 0.15:  # A crash before the commit.
             too_late = list(driver.too_late)
             driver.apply(events)
@@ -49,6 +50,10 @@ def test_topic_and_sql_match_the_model_through_crashes_and_evictions(seed):
             assert driver.settle(share) == model.groups()
     assert driver.settle() == model.groups()
     assert driver.too_late == model.too_late
+    closed = {thread for thread, status in model.ended.items() if status == "closed"} - model.hidden
+    assert {group for group, (_, is_closed) in driver.totals.items() if is_closed} == {
+        (t, "") for t in closed
+    }
     comments = [comment for thread in model.threads.values() for comment in thread.values()]
     kept = sum(len(comment.votes) for comment in comments if comment.fields["status"] != "deleted")
     assert driver.state.head.voter_records == voter_records(driver) == kept
@@ -81,9 +86,9 @@ def test_sql_never_shows_half_a_checkpoint_of_a_thread(seed):
 def test_arrival_order_of_versioned_events_does_not_matter(seed):
     rng = random.Random(seed)
     events = [
-        event | {"version": version}
-        for version, event in enumerate(random_events(rng, 400, ending=0, erasing=0))
-        if "voter" in event or event.get("type") == "comment"
+        event | {"version": version, "force": None}
+        for version, event in enumerate(random_events(rng, 400, ending=0, erasing=0, undoing=0.1))
+        if "voter" in event or event.get("type") in ("comment", "thread")
     ]
     assert Driver(rng.sample(events, len(events))).settle() == Model(events).groups()
 
@@ -106,13 +111,13 @@ def test_a_record_is_published_only_when_its_content_changes(seed):
 def test_a_listing_is_what_a_checkpoint_would_publish(erasing, run_entries, monkeypatch):
     monkeypatch.setattr("betarank.state.partition.RUN_ENTRIES_MAX", run_entries)
     events, state = (
-        list(random_events(random.Random(1), 3000, 40, erasing=erasing)),
+        list(random_events(random.Random(1), 3000, 40, erasing=erasing, undoing=3 * erasing)),
         PartitionState.unranked(),
     )
     for start in range(0, len(events), 100):
         state.apply(as_batch(events[start : start + 100]))
     listing = state.listing()
-    columns = (*(texts.strings() for texts in listing[:3]), listing.up.tolist(), listing.down.tolist())
+    columns = (*(texts.strings() for texts in listing[:3]), *(side.tolist() for side in listing.places[1:3]))
     expected = Model(events).groups()
     assert sorted(zip(*columns, strict=True)) == sorted(
         (thread, parent or "", *row) for (thread, parent), rows in expected.items() for row in rows

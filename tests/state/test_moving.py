@@ -1,4 +1,4 @@
-"""Threads keep their voters and erasures through any moves to other partitions, cut short at any step."""
+"""Threads keep their voters, erasures and bans through moves to other partitions, cut short at any step."""
 
 import copy
 import random
@@ -19,9 +19,9 @@ from tests.state.driver import Driver, as_batch, assert_no_stray_records, voter_
 
 def steps(sources, source_stores, heads, in_place):
     for family in Family.all(sources, heads, in_place=in_place):
-        for source in family.sources if family.lacking_erasures else ():
+        for source in family.sources if family.lacking_roster else ():
             yield from family.thread_steps(source, MemoryStore(source_stores[source].records.items()), int)
-        yield from family.erasure_steps()
+        yield from family.roster_steps()
         family.finish(checkpoint=max(head.checkpoint for head in sources) + 1, republish=True)
     yield {number: [(HEAD, head.dump())] for number, head in enumerate(heads)}
 
@@ -51,7 +51,9 @@ def test_the_partitions_together_match_the_model(seed):
     rng, model, time = random.Random(seed), Model(), 1
     drivers = [Driver() for _ in range(rng.randrange(1, 5))]
     for turn in range(4):
-        events = list(random_events(rng, 900, 10 + 3 * turn, 20, 30, ending=0.002, erasing=0.004))
+        events = list(
+            random_events(rng, 900, 10 + 3 * turn, 20, 30, ending=0.002, erasing=0.004, undoing=0.03)
+        )
         homes = homes_of([event.get("thread", "").encode() for event in events], len(drivers))
         for number, driver in enumerate(drivers):
             own = [at for at, home in enumerate(homes) if home == number or "thread" not in events[at]]

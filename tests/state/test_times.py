@@ -18,14 +18,20 @@ DOORS, THREADS, COMMENTS, NOW = 3, 8, 8, 10**12
 
 def sent_events(rng):
     """Each event with the partition that it enters by. A thread's own events share one."""
-    for _ in range(800):
-        roll, voter, thread = rng.random(), f"u{rng.randrange(12)}", rng.randrange(THREADS)
+    for number in range(800):
+        roll, voter, thread = rng.random(), f"u{rng.randrange(16)}", rng.randrange(THREADS)
         target = {"thread": f"t{thread}", "comment": f"c{rng.randrange(COMMENTS)}", "voter": voter}
         if roll < 0.03:
             mode = rng.choice(["retract", "anonymise"])
             yield rng.randrange(DOORS), {"type": "erase", "voter": voter, "mode": mode}
         elif roll < 0.045:
             yield thread % DOORS, {"type": "thread", "thread": f"t{thread}", "status": "closed"}
+        elif roll > 0.9:  # Versions rise, give or take. A voter's events that have none share a door.
+            event = {"type": "voter", "voter": voter, "status": rng.choice(["banned", "active"])}
+            if voter in ("u0", "u1", "u2"):
+                yield int(voter[1]), event | {"version": rng.choice([None, number]), "force": roll > 0.98}
+            else:
+                yield rng.randrange(DOORS), event | {"version": number + rng.randrange(100)}
         elif roll < 0.08:
             del target["voter"]
             yield thread % DOORS, target | rng.choice([{"vote": 0}, {"type": "comment"}])
@@ -69,7 +75,8 @@ def test_any_interleaving_of_partitions_ends_as_the_order_sent_does(seed):
 def test_events_with_no_version_end_as_the_order_sent_does_when_later_ones_arrive_first(seed):
     """As when producers move a thread to a partition that was added."""
     rng, driver = random.Random(seed), Driver()
-    sent = [event | {"version": None} for event in random_events(rng, 600, 3, 6, 4, ending=0, erasing=0)]
+    events = random_events(rng, 600, 3, 6, 4, ending=0, erasing=0, undoing=0.05)
+    sent = [event | {"version": None, "force": None} for event in events]
     sent.append({"type": "thread", "thread": "t0", "status": "closed"})
     cuts = sorted(rng.sample(range(len(sent)), 5))
     for start, end in rng.sample(list(pairwise([0, *cuts, len(sent)])), 6):

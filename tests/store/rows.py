@@ -9,6 +9,7 @@ import numpy as np
 import psycopg
 
 from betarank.columns.texts import Texts
+from betarank.order.created import UNDATED
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
 from betarank.store.database import Mark
@@ -23,13 +24,14 @@ class Row(NamedTuple):
     down: int = 0
     tier: int = LISTED
     weight: int = 0
+    created: int = UNDATED
 
 
 def texts(strings):
     return Texts.of_bytes([string.encode() for string in strings])
 
 
-def rows_of(rows, cleared=(), totals=None):
+def rows_of(rows, cleared=(), totals=None, closed=()):
     """`totals` maps (thread, parent) to its total; by default the rows are taken for whole groups."""
     if totals is None:
         totals = Counter((row.thread, row.parent) for row in rows if row.tier != REMOVED)
@@ -42,6 +44,7 @@ def rows_of(rows, cleared=(), totals=None):
         texts(thread for thread, _ in totals),
         texts(parent for _, parent in totals),
         np.array(list(totals.values()), np.int64),
+        np.array([thread in closed and not parent for thread, parent in totals], np.int64),
     )
     return Rows(texts(cleared), CommentRows(**columns), groups)
 

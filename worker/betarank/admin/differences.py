@@ -41,8 +41,8 @@ class _Thread(NamedTuple):
     id: str = ""
     unsent: Set[str] | None = frozenset()
     """The comments that changed after SQL's checkpoint, or None for all."""
-    unlisting: bool = False
-    """Whether it is deleted, and its nulls have yet to be published."""
+    relisting: bool = False
+    """Whether the topic has yet to follow its deletion, hiding or showing."""
 
 
 class _Expected(NamedTuple):
@@ -77,7 +77,7 @@ def differences(
                 if difference := _difference(found, total or 0, whole, expected.total, thread.unsent):
                     yield f"{_name(group)}: SQL has {difference}"
             is_stale = expected.total and head.republish_from is not None and group[0] >= head.republish_from
-            if record is OVERTAKEN or thread.unlisting or is_stale:
+            if record is OVERTAKEN or thread.relisting or is_stale:
                 continue
             if difference := _record_difference(record, best, expected.total):
                 yield f"{_name(group)}: the rankings topic has {difference}"
@@ -117,12 +117,11 @@ def _expected(cache: Cache, reached: int) -> Iterator[tuple[Group, _Expected]]:
 def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, _Expected]]:
     """These threads' rows must be in the order of their ids."""
     hot = cache.hot
-    deleted = hot.threads["status"] == Word.DELETED
-    groups = np.union1d(2 * threads, groups_of(cache, threads[~deleted[threads]], 0, math.inf).groups)
+    groups = np.union1d(2 * threads, groups_of(cache, threads[hot.are_listed(threads)], 0, math.inf).groups)
     parents, owners = hot.parents_of(groups).strings(), hot.threads_of(groups)
     order = np.array(sorted(range(len(groups)), key=parents.__getitem__))
     order = order[owners[order].argsort(kind="stable")]
-    totals = cache.order.sizes(groups[order]) * ~deleted[owners[order]]
+    totals = cache.order.sizes(groups[order]) * hot.are_listed(owners[order])
     rows, _ = cache.order.best(groups[order][totals > 0], int(totals.max()))
     comments, described = chain.from_iterable(_listed(hot, rows)), _threads(hot, threads, reached)
     for at, total in zip(memoryview(order), memoryview(totals), strict=True):
@@ -136,20 +135,21 @@ def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, 
 def _listed(hot: HotSet, rows: Ints) -> Iterator[Iterator[Listed]]:
     for start in range(0, len(rows), _COMMENTS_AT_ONCE):
         some = rows[start : start + _COMMENTS_AT_ONCE]
-        up, down = hot.tallies(some)
+        _, up, down, _, _ = hot.places(some)
         yield zip(hot.comment_ids.texts.take(some).strings(), up.tolist(), down.tolist(), strict=True)
 
 
 def _threads(hot: HotSet, threads: Ints, reached: int) -> Iterator[_Thread]:
-    fields = hot.threads[["changed", "status", "comments"]][threads].tolist()
+    fields = hot.threads[["changed", "status", "comments", "toggled", "relisting"]][threads].tolist()
     for at, name in enumerate(hot.thread_ids.texts.take(threads).strings()):
-        changed, status, comments = fields[at]
+        changed, status, comments, toggled, relisting = fields[at]
         deleted, unsent = status == Word.DELETED, _SETTLED.unsent
         if changed > reached:
             rows, _ = changed_since(hot, threads[at : at + 1], np.array([reached]))
-            too_many = deleted or len(rows) > _UNSENT_MAX
+            too_many = deleted or toggled > reached or len(rows) > _UNSENT_MAX
             unsent = None if too_many else set(hot.comment_ids.texts.take(rows).strings())
-        yield _Thread(name, unsent, deleted and comments > 0)  # Its chore frees them after the last null.
+        # A deleted thread's chore frees its comments after the last null.
+        yield _Thread(name, unsent, relisting or (deleted and comments > 0))
 
 
 def _record_difference(record: object, best: list[Listed], total: int) -> str | None:

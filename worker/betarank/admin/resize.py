@@ -52,7 +52,7 @@ async def resize(job: Job, count: int, progress: Progress) -> int:
         checkpoint = max(cut.checkpoints) + 2
         for family in Family.all(sources, heads, in_place=True):
             for source in family.sources:
-                if family.lacking_erasures:
+                if family.lacking_roster:
                     with closing(temporary_store()) as store:
                         copy = Copy(cluster, topics.changelog, source, store)
                         stored = await copy.checked(part_of(progress, 2 * done, 2 * before))
@@ -60,7 +60,7 @@ async def resize(job: Job, count: int, progress: Progress) -> int:
                             raise Transient(f"{copy.reader.name} does not end in our own last write")
                         await mover.write_steps(family.thread_steps(source, store, mover.budget))
                 progress((done := done + 1) / before)
-            await mover.write_steps(family.erasure_steps())
+            await mover.write_steps(family.roster_steps())
             family.finish(checkpoint, republish=False)
         old = cut.positions[0]
         position = Position(count, old.rankings, checkpoint, old.ids, cut.votes)

@@ -69,7 +69,7 @@ async def restore(job: Job, backup: Backup, start: int | None, progress: Progres
                     async for nulls in withdrawal.nulls(source, store):
                         await mover.commit(nulls)
                 progress((done := done + 1) / len(sources))
-            await mover.write_steps(family.erasure_steps())
+            await mover.write_steps(family.roster_steps())
         checkpoint = withdrawal.version + 2
         for family in Family.all(sources, heads, in_place=False):
             family.finish(checkpoint, republish=True)

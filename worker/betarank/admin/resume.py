@@ -95,7 +95,7 @@ class Written:
                 keys[partition], values[partition] = step.keys[partition][count:], own[count:]
         if values:
             self.check_all_skipped()
-        return Step(keys, values, step.erases)
+        return Step(keys, values, step.about_voters)
 
     def check_all_skipped(self) -> None:
         if self._skipped != self._found:

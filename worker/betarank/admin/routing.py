@@ -1,6 +1,6 @@
 """Where and in what order a file's events are written to the votes topic.
 
-Order between partitions matters only around an erasure, and the workers take it from the records'
+Order between partitions matters only around an erasure or a ban, and the workers take it from the records'
 timestamps. So a file's order is kept by writing in steps, each acknowledged before the next.
 """
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Ints
-from betarank.events.batch import Batch, Kind
+from betarank.events.batch import Batch, Kind, Word
 from betarank.events.encode import encode
 from betarank.events.partition import partitions_of
 
@@ -20,7 +20,7 @@ class Step(NamedTuple):
 
     keys: dict[int, list[bytes | None]]
     values: dict[int, list[bytes]]
-    erases: bool
+    about_voters: bool
 
 
 def steps(batches: Iterable[Batch], partitions: int) -> Iterator[Step]:
@@ -29,40 +29,42 @@ def steps(batches: Iterable[Batch], partitions: int) -> Iterator[Step]:
 
 
 def _steps(batch: Batch, partitions: int) -> Iterator[Step]:
-    """An erasure has no key, and goes to a partition that depends only on its voter.
+    """An erasure or a ban has no key, and goes to a partition that depends only on its voter.
 
-    That keeps two erasures of one voter in order. Any other event is keyed by its thread.
+    That keeps two such events of one voter in order. Any other event is keyed by its thread.
     """
-    erasure, homes = batch.kind == Kind.ERASE, partitions_of(batch.thread, partitions)
-    homes[erasure] = partitions_of(batch.voter.take(np.flatnonzero(erasure)), partitions)
+    of_voter, homes = batch.about_voters, partitions_of(batch.thread, partitions)
+    homes[of_voter] = partitions_of(batch.voter.take(np.flatnonzero(of_voter)), partitions)
     keys, values = np.array(batch.thread.joined().split(b"\n"), object), np.array(encode(batch), object)
-    keys[erasure] = None
+    keys[of_voter] = None
     for run in np.split(np.arange(len(homes)), _cuts(batch)):
-        for erases in (False, True):
-            if len(rows := run[erasure[run] == erases]):
+        for about_voters in (False, True):
+            if len(rows := run[of_voter[run] == about_voters]):
                 rows_of = _by_partition(rows, homes[rows])
                 yield Step(
                     {home: keys[own].tolist() for home, own in rows_of.items()},
                     {home: values[own].tolist() for home, own in rows_of.items()},
-                    erases,
+                    about_voters,
                 )
 
 
 def _cuts(batch: Batch) -> list[int]:
-    """The rows that have to wait for an earlier erasure: its voter's votes, and the ends of threads.
+    """The rows that must wait: closings for an earlier erasure or ban, and votes for their voter's erasure.
 
-    Between two cuts, the erasures can all be put after the other events with the same result.
+    Between two cuts, the events about voters can all be put after the others with the same result.
     """
-    if not (batch.kind == Kind.ERASE).any():
+    if not batch.about_voters.any():
         return []
-    cuts, erased = [], set()
-    erase, thread = int(Kind.ERASE), int(Kind.THREAD)
-    for row, (kind, voter) in enumerate(zip(batch.kind.tolist(), batch.voter.strings(), strict=True)):
-        if kind == erase:
-            erased.add(voter)
-        elif voter in erased or (erased and kind == thread):
+    cuts, erased, is_pending = [], set(), False
+    erase, closes = int(Kind.ERASE), ((batch.kind == Kind.THREAD) & (batch.status == Word.CLOSED)).tolist()
+    events = zip(batch.kind.tolist(), batch.voter.strings(), closes, strict=True)
+    for row, (kind, voter, is_closing) in enumerate(events):
+        if kind >= erase:
+            erased.update([voter] if kind == erase else [])
+            is_pending = True
+        elif voter in erased or (is_pending and is_closing):
             cuts.append(row)
-            erased.clear()
+            erased, is_pending = set(), False
     return cuts
 
 

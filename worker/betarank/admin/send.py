@@ -16,9 +16,9 @@ from betarank.kafka.resumable import ResumableProducer
 from betarank.kafka.topics import ensure_topics
 from betarank.settings import Settings
 
-# Seconds from an erasure's acknowledgement to the next write, even another command's. Timestamps are whole
-# milliseconds, and an erasure counts as after other partitions' records of its own millisecond.
-ERASURE_PAUSE_SECONDS = 0.002
+# Seconds from the acknowledgement of an erasure or a ban to the next write, even another command's.
+# Timestamps are whole milliseconds, and each counts as after other partitions' records of its own.
+VOTER_PAUSE_SECONDS = 0.002
 
 
 def send(settings: Settings, batches: Iterable[Batch], *, create: bool = True) -> None:
@@ -99,4 +99,4 @@ async def _write(producer: ResumableProducer, votes: Topic, step: Step, headers:
         }
     )
     # Even a sleep of 0 lets a Ctrl-C through while steps are being skipped.
-    await asyncio.sleep(ERASURE_PAUSE_SECONDS if step.erases and step.values else 0)
+    await asyncio.sleep(VOTER_PAUSE_SECONDS if step.about_voters and step.values else 0)

@@ -78,7 +78,7 @@ def _absent(cache: Cache, groups: list[Group]) -> list[Group]:
     absent, ids = set(groups), sorted({thread.encode() for thread, _ in groups})
     while ids:
         threads = cache.hold(ids)
-        listed, hot = groups_of(cache, threads, 0, math.inf).groups, cache.hot
+        listed, hot = groups_of(cache, threads[cache.hot.are_listed(threads)], 0, math.inf).groups, cache.hot
         names = hot.thread_ids.texts.take(hot.threads_of(listed)).strings(), hot.parents_of(listed).strings()
         absent, ids = absent.difference(zip(*names, strict=True)), ids[len(threads) :]
     return sorted(absent)

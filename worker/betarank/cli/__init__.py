@@ -25,6 +25,8 @@ COMMANDS = {
     "status": "Say whether all is right, and how far behind.",
     "rejected": "Show what the workers refused and why, or give it back for mending.",
     "verify": "Check that the state, the rankings topic and SQL agree.",
+    "ban": "Stop counting some voters' votes.",
+    "unban": "Count those voters' votes again.",
     "erase": "Have the workers forget a voter.",
     "backup": "Write all state to a file, while votes flow.",
     "restore": "Write a backup into a prefix that has no state.",

@@ -7,7 +7,7 @@ import click
 from betarank.cli.options import with_settings
 from betarank.cli.output import format_option, limit_option, write
 from betarank.cli.reading import Source, with_source
-from betarank.order.methods import METHODS, Method
+from betarank.order.methods import ALL_METHODS, Method
 from betarank.settings import Settings
 
 confidence_option = click.option(
@@ -18,8 +18,10 @@ confidence_option = click.option(
 @click.command()
 @with_settings("method", "prior", own_flags=["method"])
 @with_source(alone=True)
-@click.option("--method", type=click.Choice(METHODS), help="How to rank.  [default: pairwise]")
-@click.option("--against", type=click.Choice(METHODS), help="Show where this method would put each comment.")
+@click.option("--method", type=click.Choice(ALL_METHODS), help="How to rank.  [default: pairwise]")
+@click.option(
+    "--against", type=click.Choice(ALL_METHODS), help="Show where this method would put each comment."
+)
 @confidence_option
 @click.option("--seed", type=int, help="For thompson.  [default: a new draw]")
 @limit_option

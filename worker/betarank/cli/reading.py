@@ -76,11 +76,11 @@ def with_source(*, alone: bool) -> Callable[[Callable[..., None]], Callable[...,
         @click.argument("file", type=click.Path(allow_dash=True, readable=False))
         @click.option("--columns", default="", metavar="FIELD=NAME,...", help="The file's names for fields.")
         @click.option("--thread", metavar="ID", help="For a file with no thread column.  [default: its name]")
-        @click.option("--zone", metavar="NAME", help="The time zone of versions that are times with none.")
+        @click.option("--zone", metavar="NAME", help="The time zone of times that have none.")
         @functools.wraps(command)
         def reading(file: str, columns: str, thread: str | None, zone: str | None, **arguments: Any) -> None:
             name = "standard input" if file == "-" else file
-            with _open(file) as opened:
+            with open_file(file) as opened:
                 named = file != "-" and opened.seekable()
                 layout = Layout(
                     parse_columns(columns),
@@ -96,7 +96,7 @@ def with_source(*, alone: bool) -> Callable[[Callable[..., None]], Callable[...,
     return decorate
 
 
-def _open(file: str) -> io.BufferedReader:
+def open_file(file: str) -> io.BufferedReader:
     try:
         return open(0, "rb", closefd=False) if file == "-" else open(file, "rb")
     except OSError as error:

@@ -15,7 +15,9 @@ class Kind(IntEnum):
     COMMENT = 2
     THREAD = 3
     ERASE = 4
-    SKIP = 5
+    """This and the next are about a voter, and concern every partition."""
+    VOTER = 5
+    SKIP = 6
     """Rejected, or another partition's."""
 
 
@@ -29,6 +31,8 @@ class Word(IntEnum):
     CLOSED = 4
     RETRACT = 5
     ANONYMISE = 6
+    BANNED = 7
+    ACTIVE = 8
 
 
 UNSET = -(2**63)
@@ -53,8 +57,19 @@ class Batch(NamedTuple):
     status: Ints
     mode: Ints
     pinned: Ints
+    created: Ints
+    force: Ints
     version: Ints
     versioned: Flags
+
+    @property
+    def about_threads(self) -> Flags:
+        return self.kind < Kind.ERASE
+
+    @property
+    def about_voters(self) -> Flags:
+        flags: Flags = (self.kind == Kind.ERASE) | (self.kind == Kind.VOTER)
+        return flags
 
     def take(self, rows: slice) -> "Batch":
         return Batch._make(each.take(rows) if isinstance(each, Texts) else each[rows] for each in self)
@@ -66,5 +81,5 @@ class Batch(NamedTuple):
         word = np.zeros(count, np.int64)
         return Batch(
             word.copy(), text, text, text, text, number, number, number, number, word, word, number, number,
-            np.zeros(count, np.bool_),
+            number, number, np.zeros(count, np.bool_),
         )  # fmt: skip

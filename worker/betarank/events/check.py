@@ -8,6 +8,7 @@ from betarank.columns.texts import ABSENT, Texts
 from betarank.events.batch import UNSET, Batch, Kind, Word
 from betarank.events.limits import COUNT_MAX, ID_BYTES_MAX
 from betarank.events.rejects import Reason, Reject
+from betarank.order.created import CREATED_FORMS, CREATED_MAX
 
 ID_FIELDS = ("thread", "comment", "voter", "parent")
 _ID_FAULTS = ("is missing", "is empty", f"is longer than {ID_BYTES_MAX} bytes", "holds a control character")
@@ -20,10 +21,14 @@ _FAULTS = (
     (Reason.VERSION_WITHOUT_VOTER, "a vote with a `version` needs a `voter`: is that name misspelt?"),
     (Reason.BAD_FIELD, f"`up` and `down` must be whole numbers from 0 to {COUNT_MAX:,}"),
     (Reason.BAD_FIELD, "a comment's `status` must be visible, hidden or deleted"),
-    (Reason.BAD_FIELD, "a thread's `status` must be closed or deleted"),
+    (Reason.BAD_FIELD, "a thread's `status` must be visible, hidden, closed or deleted"),
     (Reason.BAD_FIELD, "`mode` must be retract or anonymise"),
+    (Reason.BAD_FIELD, "a voter's `status` must be banned or active"),
+    (Reason.BAD_FIELD, f"`created` must be {CREATED_FORMS}"),
+    (Reason.VERSION_WITHOUT_VOTER, "a vote with `force` needs a `voter`: is that name misspelt?"),
 )
 _VOTE, _PREVIOUS, _VERSION, _COUNT, _COMMENT_STATUS, _THREAD_STATUS, _MODE = range(17, 24)
+_VOTER_STATUS, _CREATED, _FORCE = range(24, 27)
 
 
 def check(batch: Batch) -> list[Reject]:
@@ -54,18 +59,26 @@ def _check_values(batch: Batch, faults: Ints) -> None:
                 faults[i] = _PREVIOUS
             elif batch.versioned[i] and batch.voter.size[i] == ABSENT:
                 faults[i] = _VERSION
+            elif batch.force[i] == 1 and batch.voter.size[i] == ABSENT:
+                faults[i] = _FORCE
         elif kind == Kind.COUNTS and not (0 <= batch.up[i] <= COUNT_MAX and 0 <= batch.down[i] <= COUNT_MAX):
             faults[i] = _COUNT
         elif kind == Kind.COMMENT and batch.status[i] > Word.DELETED:
             faults[i] = _COMMENT_STATUS
-        elif kind == Kind.THREAD and batch.status[i] != Word.CLOSED and batch.status[i] != Word.DELETED:
+        elif kind == Kind.COMMENT and batch.created[i] != UNSET and not 0 <= batch.created[i] <= CREATED_MAX:
+            faults[i] = _CREATED
+        elif kind == Kind.VOTER and batch.status[i] < Word.BANNED:
+            faults[i] = _VOTER_STATUS
+        elif kind == Kind.THREAD and not Word.VISIBLE <= batch.status[i] <= Word.CLOSED:
             faults[i] = _THREAD_STATUS
         elif kind == Kind.ERASE and batch.mode[i] != Word.RETRACT and batch.mode[i] != Word.ANONYMISE:
             faults[i] = _MODE
 
 
 # For each of `ID_FIELDS` and each kind of event: 0 unused, 1 optional, 2 required.
-_NEEDS = np.array([[2, 2, 2, 2, 0, 0], [2, 2, 2, 0, 0, 0], [1, 0, 0, 0, 2, 0], [0, 0, 1, 0, 0, 0]])
+_NEEDS = np.array(
+    [[2, 2, 2, 2, 0, 0, 0], [2, 2, 2, 0, 0, 0, 0], [1, 0, 0, 0, 2, 2, 0], [0, 0, 1, 0, 0, 0, 0]]
+)
 
 
 @lean_kernel

@@ -11,19 +11,21 @@ from msgspec.json import Decoder
 
 from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
+from betarank.errors import BadInput
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.events.check import ID_FIELDS, check
 from betarank.events.limits import EVENT_BYTES_MAX, ID_BYTES_MAX, NESTING_MAX
 from betarank.events.nesting import scan
 from betarank.events.rejects import Reason, Reject
 from betarank.events.types import EVENTS, Blank
+from betarank.order.created import checked_created
 
 # Characters of the JSON library's message. It can quote a value of any length.
 MESSAGE_CHARACTERS_MAX = 200
 
 
 class _Typed(msgspec.Struct, gc=False):
-    type: Literal["vote", "counts", "comment", "thread", "erase"] | None = None
+    type: Literal["vote", "counts", "comment", "thread", "erase", "voter"] | None = None
 
 
 _TYPE = Decoder(_Typed)
@@ -150,6 +152,7 @@ def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
         "voter": _texts([vote.voter for vote in votes]),
         "vote": _numbers([vote.vote for vote in votes]),
         "previous": _numbers([vote.previous for vote in votes]),
+        "force": _numbers([vote.force for vote in votes]),
         "version": version,
         "versioned": versioned,
     }
@@ -175,8 +178,17 @@ def _mixed_batch(events: Sequence[Blank]) -> Batch:
         status=spread(_numbers([_WORDS[event.status] for event in others]), Word.ABSENT),
         mode=spread(_numbers([_WORDS[event.mode] for event in others]), Word.ABSENT),
         pinned=spread(_numbers([event.pinned for event in others])),
+        created=spread(_numbers([_milliseconds(event.created) for event in others])),
         **_vote_columns(events),
     )
+
+
+def _milliseconds(created: int | str | None) -> int | None:
+    """What is no time becomes -1, which `check` refuses."""
+    try:
+        return None if created is None else checked_created(created)
+    except BadInput:
+        return -1
 
 
 def _texts(values: list[Any]) -> Texts:

@@ -34,7 +34,7 @@ def _column(batch: Batch, name: str, rows: Ints) -> list[Any]:
     if name in ("status", "mode"):
         return list(_WORDS[numbers].tolist())
     given = batch.versioned[rows] if name == "version" else numbers != UNSET
-    return _with((numbers == 1 if name == "pinned" else numbers).tolist(), ~given, None)
+    return _with((numbers == 1 if name in ("pinned", "force") else numbers).tolist(), ~given, None)
 
 
 def _with(values: list[Any], where: Any, value: object) -> list[Any]:

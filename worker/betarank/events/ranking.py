@@ -7,10 +7,11 @@ from msgspec import Meta, Struct
 _Count = Annotated[int, Meta(ge=0)]
 
 
-class RankedComment(Struct, gc=False):
+class RankedComment(Struct, gc=False, omit_defaults=True):
     comment: str
     up: _Count
     down: _Count
+    pinned: Annotated[bool, Meta(description="Present only if true.")] = False
 
 
 class Ranking(Struct, gc=False):

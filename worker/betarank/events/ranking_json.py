@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Bytes, Ints
+from betarank.columns.arrays import Bytes, Flags, Ints
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts, copy_text
 from betarank.events.ranking import VERSION_HEADER
@@ -13,16 +13,16 @@ from betarank.events.ranking import VERSION_HEADER
 RankingRecord = tuple[bytes, bytes | None, Sequence[tuple[str, bytes]]]
 """A key, a value and headers."""
 
-_THREAD, _PARENT, _NO_PARENT, _COMMENTS, _COMMENT, _UP, _DOWN = (
+_THREAD, _PARENT, _NO_PARENT, _COMMENTS, _COMMENT, _UP, _DOWN, _PINNED = (
     np.frombuffer(text, np.uint8)
     for text in (
         b'{"thread":"', b'","parent":"', b'","parent":null', b',"comments":[', b'{"comment":"', b'","up":',
-        b',"down":',
+        b',"down":', b',"pinned":true',
     )
 )  # fmt: skip
 _QUOTE, _BACKSLASH, _COMMA, _ZERO, _BRACE, _BRACKET, _NEWLINE, _SEPARATOR = b'"\\,0}]\n\x1f'
 # Bytes of a ranking and of one of its comments, at most, besides the ids and the method.
-_RANKING_BYTES_MAX, _COMMENT_BYTES_MAX = 80, 70
+_RANKING_BYTES_MAX, _COMMENT_BYTES_MAX = 80, 84
 
 
 class Rankings(NamedTuple):
@@ -36,6 +36,7 @@ class Rankings(NamedTuple):
     comment: Texts
     up: Ints
     down: Ints
+    pinned: Flags
 
 
 def ranking_records(rankings: Rankings, method: str, version: int) -> list[RankingRecord]:
@@ -78,6 +79,8 @@ def _write(rankings: Rankings, shared: Bytes, out: Bytes) -> int:
                 at = _escaped(out, _literal(out, at, _COMMENT), rankings.comment, row)
                 at = _number(out, _literal(out, at, _UP), rankings.up[row])
                 at = _number(out, _literal(out, at, _DOWN), rankings.down[row])
+                if rankings.pinned[row]:
+                    at = _literal(out, at, _PINNED)
                 out[at], out[at + 1], at = _BRACE, _COMMA, at + 2
             out[at - 1], out[at], at = _BRACKET, _BRACE, at + 1
         at, first = _byte(out, at, np.uint8(_NEWLINE)), first + listed

@@ -17,7 +17,12 @@ def schemas() -> dict[str, dict[str, Any]]:
     """Each schema under its file's name."""
     references, definitions = msgspec.json.schema_components(EVENTS)
     given = {"not": {"type": "null"}}
-    definitions["Vote"]["if"] = {"required": ["version"], "properties": {"version": given}}
+    definitions["Vote"]["if"] = {
+        "anyOf": [
+            {"required": ["version"], "properties": {"version": given}},
+            {"required": ["force"], "properties": {"force": {"const": True}}},
+        ]
+    }
     definitions["Vote"]["then"] = {"required": ["voter"], "properties": {"voter": given}}
     return {
         "event.schema.json": {**_DIALECT, "title": "Event", "oneOf": list(references), "$defs": definitions},

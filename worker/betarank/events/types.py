@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from betarank.events.batch import Kind
 from betarank.events.limits import COUNT_MAX, ID_BYTES_MAX
+from betarank.order.created import CREATED_MAX
 
 _ID_SCHEMA = {"minLength": 1, "maxLength": ID_BYTES_MAX, "not": {"pattern": r"[\u0000-\u001f\u007f-\u009f]"}}
 _ID_TEXT = f"At most {ID_BYTES_MAX} bytes of UTF-8, with no control character."
@@ -13,6 +14,13 @@ Id = Annotated[str, Meta(description=_ID_TEXT, extra_json_schema=_ID_SCHEMA)] | 
 Side = Annotated[int, Meta(ge=-1, le=1)]
 Count = Annotated[int, Meta(ge=0, le=COUNT_MAX)]
 Version = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Force = Annotated[bool, Meta(description="Apply this whatever version is held, and hold its own instead.")]
+Created = (
+    Annotated[
+        int, Meta(description="Since 1970, in ms.", extra_json_schema={"minimum": 0, "maximum": CREATED_MAX})
+    ]
+    | Annotated[str, Meta(description="An ISO time with a zone.", extra_json_schema={"format": "date-time"})]
+)
 
 
 class Blank:
@@ -20,9 +28,8 @@ class Blank:
 
     __slots__ = ()
     kind = Kind.SKIP
-    thread = comment = voter = vote = previous = up = down = status = mode = pinned = version = cast(
-        Any, None
-    )
+    thread = comment = voter = vote = previous = up = down = cast(Any, None)
+    status = mode = pinned = created = version = force = cast(Any, None)
     parent = cast(Any, UNSET)
 
 
@@ -36,6 +43,7 @@ class Vote(Struct, Blank, gc=False, omit_defaults=True):
     voter: Id | None = None
     version: Version | None = None
     previous: Side | None = None
+    force: Force | None = None
     type: Literal["vote"] | None = None
 
 
@@ -58,15 +66,19 @@ class Comment(Struct, Blank, gc=False, omit_defaults=True, tag="comment"):
     parent: Id | UnsetType | None = UNSET
     status: Literal["visible", "hidden", "deleted"] | None = None
     pinned: bool | None = None
+    created: Created | None = None
     version: Version | None = None
+    force: Force | None = None
 
 
 class Thread(Struct, Blank, gc=False, omit_defaults=True, tag="thread"):
-    """Closes or deletes a thread, for good."""
+    """Hides a thread or shows it again; or closes or deletes it, for good."""
 
     kind = Kind.THREAD
     thread: Id
-    status: Literal["closed", "deleted"]
+    status: Literal["visible", "hidden", "closed", "deleted"]
+    version: Version | None = None
+    force: Force | None = None
 
 
 class Erase(Struct, Blank, gc=False, omit_defaults=True, tag="erase"):
@@ -77,4 +89,14 @@ class Erase(Struct, Blank, gc=False, omit_defaults=True, tag="erase"):
     mode: Literal["retract", "anonymise"]
 
 
-EVENTS = (Vote, Counts, Comment, Thread, Erase)
+class Voter(Struct, Blank, gc=False, omit_defaults=True, tag="voter"):
+    """Bans a voter or lets them back. A banned voter's votes are kept, but not counted."""
+
+    kind = Kind.VOTER
+    voter: Id
+    status: Literal["banned", "active"]
+    version: Version | None = None
+    force: Force | None = None
+
+
+EVENTS = (Vote, Counts, Comment, Thread, Erase, Voter)

@@ -21,7 +21,9 @@ _LIKELY = {
     "parent": "parentid",
     "status": "state",
     "pinned": "stickied",
+    "created": "(comment)?(created|posted|published|creation)(at|utc|date)?",
     "mode": "erasemode",
+    "force": "forced",
 }
 FIELDS = tuple(_LIKELY)
 
@@ -64,7 +66,10 @@ class Layout:
 
     def likely(self, missing: Collection[str], names: Sequence[str]) -> dict[str, str]:
         """For the missing fields that the user left open, an unused column whose name suggests the field."""
-        used = {place for places in self.places(names).values() for place in places}
+        found = self.places(names)
+        if "created" not in self.columns:  # Among votes, a column of that name may be the vote's own time.
+            found.pop("created", None)
+        used = {place for places in found.values() for place in places}
         free = {re.sub(r"[\W_]", "", _fold(name)): name for at, name in enumerate(names) if at not in used}
         likely = {}
         for name in missing:

@@ -1,14 +1,19 @@
 """Whole numbers and times as people write them. What can be read in two ways is refused."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Callable
+from datetime import datetime, tzinfo
 from decimal import Context, Decimal
+
+from betarank.order.created import milliseconds
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,30})([.,]0*)?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,'\u2019 \u00a0\u202f])[0-9]{3}(\1[0-9]{3})*")
 _EXPONENT = re.compile(r"[-+]?[0-9](?:[.,]([0-9]*))?[eE][+]?([0-9]{1,3})")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TIME = "a whole number or an ISO time such as 2024-05-31T17:00:00Z"
+# As milliseconds these are times in early 1970, and as seconds in the years from 2001 to 2286.
+_LIKE_SECONDS = range(10**9, 10**10)
 
 
 def whole_number(text: str, expected: str = "a whole number") -> int:
@@ -47,19 +52,12 @@ class Versions:
 
     def __call__(self, text: str) -> int:
         if not _DATE.match(text):
-            number = whole_number(text, "a whole number or an ISO time such as 2024-05-31T17:00:00Z")
+            number = whole_number(text, _TIME)
             self.saw_number()
             return number
-        try:
-            time = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
-        except ValueError:
-            raise ValueError("is not an ISO time such as 2024-05-31T17:00:00Z") from None
+        time = _iso_time(text)
         self._keep_to("a time with a zone" if time.tzinfo else "a time with no zone")
-        if not time.tzinfo and not self._zone:
-            raise ValueError("has no time zone: give one, such as --zone UTC or --zone Europe/Berlin")
-        return ((time if time.tzinfo else time.replace(tzinfo=self._zone)) - _EPOCH) // timedelta(
-            milliseconds=1
-        )
+        return _milliseconds(time, self._zone)
 
     @property
     def may_be_numbers(self) -> bool:
@@ -72,3 +70,38 @@ class Versions:
         self._form = self._form or form
         if form != self._form:
             raise ValueError(f"is {form}, but an earlier version is {self._form}: use one form throughout")
+
+
+class CreatedTimes:
+    """Reads the `created` times of one file, as milliseconds since 1970."""
+
+    def __init__(self, zone: tzinfo | None, warn: Callable[[str], None]) -> None:
+        self._zone, self._warn, self._has_warned = zone, warn, False
+
+    def __call__(self, text: str) -> int:
+        if _DATE.match(text):
+            return _milliseconds(_iso_time(text), self._zone)
+        number = whole_number(text, _TIME)
+        self.saw_number(number)
+        return number
+
+    def saw_number(self, number: int) -> None:
+        if number in _LIKE_SECONDS and not self._has_warned:
+            self._has_warned = True
+            self._warn(
+                f"`created` is in milliseconds, so {number} is a time in 1970. If these are seconds, "
+                "multiply them by 1,000, or the method hot will give age too little weight"
+            )
+
+
+def _iso_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+    except ValueError:
+        raise ValueError("is not an ISO time such as 2024-05-31T17:00:00Z") from None
+
+
+def _milliseconds(time: datetime, zone: tzinfo | None) -> int:
+    if not time.tzinfo and not zone:
+        raise ValueError("has no time zone: give one, such as --zone UTC or --zone Europe/Berlin")
+    return milliseconds(time if time.tzinfo else time.replace(tzinfo=zone))

@@ -27,15 +27,15 @@ def replay(chunks: Iterable[Chunk], warn: Callable[[str], None] = lambda _: None
     if late:
         warn(f"votes on closed threads don't count: {late:,} in all, the first on line {first_late}")
     listing = state.listing()
-    _, member, group = np.unique(listing.group, return_index=True, return_inverse=True)
+    _, member, group = np.unique(listing.places.group, return_index=True, return_inverse=True)
     names = pair_keys(listing.thread.take(member), listing.parent.take(member))
     by_name = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
-    return listing._replace(group=np.argsort(by_name)[group])
+    return listing._replace(places=listing.places._replace(group=np.argsort(by_name)[group]))
 
 
 def in_order(listing: Listing, method: Method) -> Ints:
     """The listing's rows, by group and then best first."""
-    return arrange(method, listing.comment, listing.group, listing.up, listing.down, listing.pinned)
+    return arrange(method, listing.comment, listing.places)
 
 
 def pages(
@@ -43,7 +43,7 @@ def pages(
 ) -> Iterator[dict[str, list[Any]]]:
     """The view's columns. `against` adds where each comment would stand, and which in its place."""
     order = in_order(listing, method)
-    group = listing.group[order]
+    group = listing.places.group[order]
     position = np.arange(len(order)) - np.searchsorted(group, group) + 1
     if against:
         other = in_order(listing, against)
@@ -57,8 +57,8 @@ def pages(
             "parent": [parent or None for parent in listing.parent.take(rows).strings()],
             "position": position[at].tolist(),
             "comment": listing.comment.take(rows).strings(),
-            "up": listing.up[rows].tolist(),
-            "down": listing.down[rows].tolist(),
+            "up": listing.places.up[rows].tolist(),
+            "down": listing.places.down[rows].tolist(),
         }
         if against:
             name = against.name.replace("-", "_")

@@ -14,13 +14,14 @@ from betarank.files.counts import CountsTable
 from betarank.files.header import read_header
 from betarank.files.layout import Layout
 from betarank.files.lines import BadLine, Chunk, Lines
-from betarank.files.numbers import Versions, whole_number
+from betarank.files.numbers import CreatedTimes, Versions, whole_number
 from betarank.files.rows import read_rows
 
 _KINDS = {event.kind.name.lower(): event.kind for event in EVENTS}
+_MODES = Word.RETRACT, Word.ANONYMISE
 _WORDS: dict[str, dict[str, int]] = {
-    "status": {word.name.lower(): word for word in (Word.VISIBLE, Word.HIDDEN, Word.DELETED, Word.CLOSED)},
-    "mode": {word.name.lower(): word for word in (Word.RETRACT, Word.ANONYMISE)},
+    "status": {word.name.lower(): word for word in Word if word not in (Word.ABSENT, *_MODES)},
+    "mode": {word.name.lower(): word for word in _MODES},
 }
 _TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0, "yes": 1, "no": 0, "t": 1, "f": 0}
 
@@ -28,20 +29,24 @@ _TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0, "yes": 1, "no": 0, "t": 1, "f"
 def read_table(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     header = read_header(lines, layout)
     typed = "type" in header.place
-    erasures_only = "comment" not in header.place and "status" not in header.place
-    thread = layout.only_thread("thread" in header.place or erasures_only)
-    versions, counts = Versions(layout.zone), CountsTable()
+    voters_only = "comment" not in header.place and ("status" not in header.place or "voter" in header.place)
+    thread = layout.only_thread("thread" in header.place or voters_only)
+    versions, times, counts = Versions(layout.zone), CreatedTimes(layout.zone, layout.warn), CountsTable()
     for rows in read_rows(lines, header):
         cells = {name: Cells(name, column, rows.line) for name, column in rows.cells.items()}
-        batch = _batch(cells, _kinds(cells), versions)
+        kind, created = _kinds(cells), cells.pop("created", None)
+        batch = _batch(cells, kind, versions)
+        if created:
+            dated = kind == Kind.COMMENT if typed else kind != Kind.SKIP
+            batch = batch._replace(created=_created(created, dated, times))
         if thread is not None:
             batch = batch._replace(thread=Texts.of([thread]).take(np.zeros(len(rows.line), np.int64)))
         chunk = _checked(Chunk(batch, rows.line))
         if not typed and "up" in cells:
             counts.add(chunk)
         yield chunk
-        if not typed and "parent" in cells:
-            yield _checked(_replies(chunk))
+        if not typed and ("parent" in cells or created):
+            yield _checked(_declarations(chunk))
     counts.check()
 
 
@@ -74,7 +79,7 @@ def _batch(cells: dict[str, Cells], kind: Ints, versions: Versions) -> Batch:
 def _numbers(name: str, column: Cells, rows: Flags, versions: Versions) -> Ints:
     if name in _WORDS:
         return column.words(rows, _WORDS[name], Word.ABSENT)
-    if name == "pinned":
+    if name in ("pinned", "force"):
         return column.words(rows, _TRUTHS, UNSET)
     numbers = column.plain_numbers(rows) if name != "version" or versions.may_be_numbers else None
     if numbers is None:
@@ -84,12 +89,19 @@ def _numbers(name: str, column: Cells, rows: Flags, versions: Versions) -> Ints:
     return numbers
 
 
-def _replies(chunk: Chunk) -> Chunk:
-    """`comment` events for the votes or counts that name a parent."""
+def _created(column: Cells, rows: Flags, times: CreatedTimes) -> Ints:
+    if (numbers := column.plain_numbers(rows)) is None:
+        return column.parsed(rows, times)
+    times.saw_number(int(numbers.max(initial=0)))
+    return numbers
+
+
+def _declarations(chunk: Chunk) -> Chunk:
+    """`comment` events for the votes or counts that give their comment's parent or time."""
     batch, line = chunk
-    kind = np.where(batch.parent.size > 0, Kind.COMMENT, Kind.SKIP)
-    ids = {"thread": batch.thread, "comment": batch.comment, "parent": batch.parent}
-    return Chunk(Batch.blank(len(line))._replace(kind=kind, **ids), line)  # type: ignore[arg-type]
+    kind = np.where((batch.parent.size > 0) | (batch.created != UNSET), Kind.COMMENT, Kind.SKIP)
+    fields = {name: getattr(batch, name) for name in ("thread", "comment", "parent", "created")}
+    return Chunk(Batch.blank(len(line))._replace(kind=kind, **fields), line)
 
 
 def _checked(chunk: Chunk) -> Chunk:

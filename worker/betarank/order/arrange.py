@@ -6,18 +6,21 @@ from betarank.beta.tally import prior_votes
 from betarank.columns.arrays import Flags, Floats, Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
+from betarank.order.created import UNDATED
 from betarank.order.expected_rank import expected_rank_keys
 from betarank.order.forest import Forest
-from betarank.order.groups import Groups
+from betarank.order.groups import Groups, Places
 from betarank.order.keys import sort_key, sort_radius, sort_weight
-from betarank.order.methods import KEYED, Method
+from betarank.order.methods import KEYED, SORT_MENU, Method
+from betarank.order.sort_menu import menu_keys
 from betarank.order.thompson import thompson_keys
 
 _BYTE_BITS = 9  # An id's end sorts before any byte, and so needs a value of its own.
 
 
-def arrange(method: Method, ids: Texts, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Ints:
+def arrange(method: Method, ids: Texts, places: Places) -> Ints:
     """All row numbers, by ascending group and then in the published order."""
+    group, up, down, pinned, created = places
     lists = 2 * group + ~pinned
     if method.name in KEYED:
         # Most comments share a few tallies, and one row can stand for all that are like it.
@@ -25,14 +28,19 @@ def arrange(method: Method, ids: Texts, group: Ints, up: Ints, down: Ints, pinne
         lists, up, down = lists[rows], up[rows], down[rows]
         level = _levels(_keyed_order(method, ids.take(rows), lists, up, down), lists, up, down)[stand_in]
     else:
-        prior_up, prior_down = prior_votes(method.prior)
-        up, down, weight = up + prior_up, down + prior_down, np.empty_like(up)
-        _write_weights(up, down, weight)
-        if method.name == "thompson":
+        prior_up, prior_down = (0, 0) if method.name in SORT_MENU else prior_votes(method.prior)
+        up, down, weight = up + prior_up, down + prior_down, np.zeros_like(up)
+        if method.name not in ("new", "old"):  # Votes never move a comment under these.
+            _write_weights(up, down, weight)
+        if method.name in SORT_MENU:
+            key = menu_keys(method.name, up, down, created)
+        elif method.name == "thompson":
             key = thompson_keys(up, down, ids, method.seed)
         else:
             key = expected_rank_keys(lists, up, down)
         level = _levels(np.lexsort((-weight, -key, lists)), lists, key, weight)
+    if (created != UNDATED).any():
+        level = _levels(np.lexsort((created, level)), level, created)
     return _by_level_and_id(level, ids)
 
 
@@ -45,9 +53,8 @@ def _keyed_order(method: Method, ids: Texts, lists: Ints, up: Ints, down: Ints) 
     _flag_crowded(lists[order], key[order], radius[order], crowded)
     rows, groups = order[crowded], Groups(method)
     numbers, group = np.unique(lists[rows], return_inverse=True)
-    groups.update(
-        ids.take(rows), np.arange(len(rows)), group, up[rows], down[rows], np.zeros(len(rows), bool)
-    )
+    places = Places(group, up[rows], down[rows], np.zeros(len(rows), bool), np.zeros_like(rows))
+    groups.update(ids.take(rows), np.arange(len(rows)), places)
     order[crowded] = rows[groups.best(np.arange(len(numbers)), len(rows))[0]]
     return order
 

@@ -1,7 +1,7 @@
 """The records behind ranked lists.
 
 A group has two trees of distinct tallies in key order, one for pinned comments and one for the rest.
-Each tally has a tree of the rows that hold it, in id order.
+Each tally has a tree of the rows that hold it, oldest first and then in id order.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,8 @@ ROW = np.dtype(
     [
         *LINKS,
         ("tally", Node),  # NONE while the row is in no group.
-        ("stale", np.bool_),  # About to change its tally or leave its group.
+        ("stale", np.bool_),  # About to change its tally or its pin, or to leave its group.
+        ("created", np.int64),
     ],
     align=True,
 )

@@ -21,12 +21,27 @@ _ROWS_AT_ONCE = 2048
 _SHARED_KEYS_FROM = 10**6
 
 
+class Places(NamedTuple):
+    """What places each of some rows, besides its id."""
+
+    group: Ints  # -1 for none.
+    up: Ints
+    down: Ints
+    pinned: Flags
+    created: Ints
+
+    def take(self, which: Ints | slice) -> "Places":
+        return Places._make(column[which] for column in self)
+
+
 class Moved(NamedTuple):
     """What an update did besides moving the rows that it was given."""
 
     rows: Ints  # Other rows, whose sort values may have changed through an upset.
     resized: Ints  # Groups whose size changed.
-    changed: Ints  # Groups whose size changed, or whose best `top` did: which rows, their order or tallies.
+    changed: (
+        Ints  # Groups whose size changed, or whose best `top` did: its rows, their order, tallies or pins.
+    )
 
 
 class Groups:
@@ -36,7 +51,8 @@ class Groups:
 
     >>> groups, ids, rows = Groups(Method()), Texts.of(["a", "b", "c"]), np.arange(3)
     >>> up, down = np.array([4, 24, 1]), np.array([0, 3, 0])
-    >>> groups.update(ids, rows, np.array([0, 0, 1]), up, down, np.zeros(3, bool)).changed
+    >>> places = Places(np.array([0, 0, 1]), up, down, np.zeros(3, bool), np.zeros(3, int))
+    >>> groups.update(ids, rows, places).changed
     array([0, 1])
     >>> groups.best(np.array([0, 1]), 10)
     (array([1, 0, 2]), array([2, 1]))
@@ -57,12 +73,13 @@ class Groups:
         """Whether NEAR_PLACES_MAX may have affected the order of any group so far."""
         return bool(self._forest.groups["crowded"].any())
 
-    def update(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> Moved:
-        """Give distinct rows their group (-1 for none), tally and pin. `ids` is indexed by row number."""
+    def update(self, ids: Texts, rows: Ints, places: Places) -> Moved:
+        """Give distinct rows their places. `ids` is indexed by row number."""
+        group, up, down = places[:3]
         self._rows = max(self._rows, int(rows.max(initial=0)) + 1)
         self._forest = self._forest.with_room(int(group.max(initial=0)) + 1, self._rows, 0)
         alters, touched = np.empty(len(rows), bool), np.empty(2 * len(rows), np.int64)
-        touched = touched[: _survey(self._forest, rows, group, up, down, pinned, alters, touched)]
+        touched = touched[: _survey(self._forest, rows, places, alters, touched)]
         old_size = self.sizes(touched)
         old_best, read = self.best(touched, self._top)  # Cut short where a stale row is among them.
         self._forest.rows["stale"][rows + 1] = False
@@ -73,7 +90,7 @@ class Groups:
         key = np.empty(len(altered))
         _write_rough_keys(self._forest, up[altered], down[altered], key)
         altered = altered[_in_key_order(group[altered], key, up[altered])]
-        self._move(ids, rows[altered], group[altered], up[altered], down[altered], pinned[altered])
+        self._move(ids, rows[altered], places.take(altered))
         others = self._deal()
         if len(others):
             others = others[~np.isin(others, rows)]
@@ -97,7 +114,7 @@ class Groups:
         return sizes
 
     def sort_values(self, rows: Ints) -> tuple[Floats, Ints]:
-        """Keys and weights: the published order is by (pinned, key, weight) descending, then by id.
+        """Keys and weights: the published order is by (pinned, key, weight) descending, then age and id.
 
         They depend on what the group holds now, not on how it came to. A row in no group gets zeros.
         """
@@ -115,13 +132,13 @@ class Groups:
         chosen = forest.groups["crowded"][forest.tallies["group"][nodes]] & (nodes > 0)
         group, key, up = (forest.tallies[name][nodes[chosen]] for name in ("group", "key", "up"))
         rows, zeros = rows[chosen][_in_key_order(group.astype(np.int64), key, up)], np.zeros_like(up)
-        self._move(ids, rows, zeros - 1, zeros, zeros, zeros > 0)
+        self._move(ids, rows, Places(zeros - 1, zeros, zeros, zeros > 0, zeros))
 
-    def _move(self, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags) -> None:
+    def _move(self, ids: Texts, rows: Ints, places: Places) -> None:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
             self._forest = self._forest.with_room(0, 0, len(rows[some]))
-            _move_all(self._forest, ids, rows[some], group[some], up[some], down[some], pinned[some])
+            _move_all(self._forest, ids, rows[some], places.take(some))
 
     def _deal(self) -> Ints:
         """Restore the order, and return the rows that were dealt other places."""
@@ -164,19 +181,19 @@ def _write_rough_keys(forest: Forest, up: Ints, down: Ints, key: Floats) -> None
 
 
 @lean_kernel
-def _survey(
-    forest: Forest, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags, alters: Flags, touched: Ints
-) -> int:
+def _survey(forest: Forest, rows: Ints, places: Places, alters: Flags, touched: Ints) -> int:
     """Flag the arguments that alter their row, mark the stale rows, and list and count the groups touched."""
     head, touched_count = forest.head[0], 0
+    group, up, down, pinned, created = places
     for at in range(len(rows)):
         row = forest.rows[rows[at] + 1]
         old = forest.tallies[row["tally"]]
         old_group = np.int64(old["group"]) if row["tally"] else -1
         same_tally = old["up"] == up[at] + head["prior_up"] and old["down"] == down[at] + head["prior_down"]
-        row["stale"] = old_group >= 0 and not (old_group == group[at] and same_tally)
+        stays = old_group == group[at] and same_tally and old["pinned"] == pinned[at]
+        row["stale"] = old_group >= 0 and not stays
         alters[at] = (
-            row["stale"] or old_group != group[at] or (old_group >= 0 and old["pinned"] != pinned[at])
+            row["stale"] or old_group != group[at] or (old_group >= 0 and row["created"] != created[at])
         )
         if alters[at]:
             for number in (old_group, group[at]):
@@ -189,11 +206,10 @@ def _survey(
 
 
 @lean_kernel
-def _move_all(
-    forest: Forest, ids: Texts, rows: Ints, group: Ints, up: Ints, down: Ints, pinned: Flags
-) -> None:
+def _move_all(forest: Forest, ids: Texts, rows: Ints, places: Places) -> None:
+    group, up, down, pinned, created = places
     for at in range(len(rows)):
-        move(forest, ids, rows[at], group[at], up[at], down[at], pinned[at])
+        move(forest, ids, rows[at], group[at], up[at], down[at], pinned[at], created[at])
 
 
 @lean_kernel

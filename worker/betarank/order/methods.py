@@ -10,11 +10,16 @@ KEYED = ("pairwise", "wilson", "average", "net")
 """The methods that give each tally a sort key, so that their lists can be kept incrementally."""
 
 METHODS = (*KEYED, "thompson", "expected-rank")
+"""Those that try to put the best comments first."""
+
+SORT_MENU = ("new", "old", "controversial", "hot")
+
+ALL_METHODS = (*METHODS, *SORT_MENU)
 
 
 @dataclass(frozen=True)
 class Method:
-    """How to rank. `confidence` is Wilson's and `seed` is Thompson's; the prior shifts tallies for all.
+    """How to rank. `confidence` is Wilson's and `seed` is Thompson's; the prior shifts `METHODS`' tallies.
 
     >>> Method("wilsen")
     Traceback (most recent call last):
@@ -29,9 +34,9 @@ class Method:
     def __post_init__(self) -> None:
         from betarank.beta.tally import prior_votes  # It loads numpy, which the names above must not.
 
-        if self.name not in METHODS:
-            close = get_close_matches(str(self.name).lower(), METHODS, 1)
-            advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(METHODS)}"
+        if self.name not in ALL_METHODS:
+            close = get_close_matches(str(self.name).lower(), ALL_METHODS, 1)
+            advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(ALL_METHODS)}"
             raise BadInput(f"there is no method {self.name!r}: {advice}")
         if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
             raise BadInput(f"a confidence lies between 0 and 1, such as 0.8 for 80%, not {self.confidence!r}")

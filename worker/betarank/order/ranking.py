@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -14,8 +15,9 @@ from betarank.columns.jit import entry_point, lean_kernel
 from betarank.columns.texts import Texts
 from betarank.errors import BadInput
 from betarank.order.arrange import arrange
+from betarank.order.created import UNDATED, checked_created
 from betarank.order.forest import RULE, Forest
-from betarank.order.groups import keyed_forest
+from betarank.order.groups import Places, keyed_forest
 from betarank.order.methods import Method
 from betarank.order.rows import move, write_best
 from betarank.order.stretches import deal_queued
@@ -25,6 +27,8 @@ __all__ = ["Ranking", "arrange", "rank"]
 # Changes between two looks at whether the arrays have room: each needs at most one row and one tally.
 _CHANGES_AHEAD = 64
 
+Time = int | datetime | str
+
 
 def rank(
     tallies: Mapping[str, Tally],
@@ -32,8 +36,11 @@ def rank(
     prior: Tally = UNIFORM,
     confidence: float = 0.8,
     seed: int | None = None,
+    created: Mapping[str, Time | None] | None = None,
 ) -> list[str]:
     """The ids of a mapping from id to (up, down), best first, in O(n log n) steps.
+
+    `created` maps any of the ids to their times. Of equal tallies, the older stands first.
 
     >>> rank({"a": (3, 0), "b": (99, 1)})
     ['b', 'a']
@@ -48,7 +55,8 @@ def rank(
         ids = Texts.of(names)
     except (TypeError, UnicodeEncodeError):
         ids = Texts.of_bytes([_encoded(name) for name in names])
-    order = arrange(how, ids, np.zeros(len(names), np.int64), *_columns(tallies), np.zeros(len(names), bool))
+    group, pinned = np.zeros(len(names), np.int64), np.zeros(len(names), bool)
+    order = arrange(how, ids, Places(group, *_columns(tallies), pinned, _times(names, created)))
     return np.fromiter(names, object, len(names))[order].tolist()  # type: ignore[no-any-return]
 
 
@@ -75,23 +83,29 @@ class Ranking:
         self._rows: dict[str, int] = {}
         self._free_rows: list[int] = []
         self._names: list[str] = []  # By row, as are `_ids`.
+        self._created: list[int] = []
         self._ids = Texts.of_bytes([])
         self._id_bytes = 0  # How much of `_ids.data` is written.
         self._best = np.empty(0, np.int64)
         self._room = 0  # Changes for which the forest is known to have room.
 
-    def set(self, comment: str, up: int, down: int) -> None:
-        """Add a comment, or replace its tally."""
+    def set(self, comment: str, up: int, down: int, created: Time | None = None) -> None:
+        """Add a comment, or replace its tally. It keeps the earliest `created` that it is given."""
         if not (type(up) is type(down) is int and 0 <= up <= COUNT_MAX and 0 <= down <= COUNT_MAX):
             up, down = checked_tally((up, down))
+        time = UNDATED if created is None else checked_created(created)
         row = self._rows.get(comment) if isinstance(comment, str) else None
-        self._move(self._add(comment) if row is None else row, 0, up, down)
+        if row is None:
+            row = self._add(comment)
+        if time < self._created[row]:
+            self._created[row] = time
+        self._move(row, 0, up, down)
 
     def remove(self, comment: str) -> None:
         """Take a comment out. Raises KeyError if it is not there."""
         row = self._rows.pop(comment)
         self._move(row, -1, 0, 0)
-        self._names[row] = ""
+        self._names[row], self._created[row] = "", UNDATED
         self._free_rows.append(row)
 
     def top(self, count: int) -> list[str]:
@@ -130,7 +144,8 @@ class Ranking:
         forest.head[RULE] = old.head[RULE]
         self._start(forest)
         for comment, row in state["_rows"].items():
-            self.set(comment, *old.tally_of(row))
+            created = state["_created"][row] if "_created" in state else UNDATED
+            self.set(comment, *old.tally_of(row), None if created == UNDATED else created)
 
     def _add(self, comment: str) -> int:
         text = np.frombuffer(_encoded(comment), np.uint8)
@@ -139,6 +154,7 @@ class Ranking:
         if not self._free_rows:
             self._free_rows.append(len(self._names))
             self._names.append("")
+            self._created.append(UNDATED)
         row, start = self._free_rows.pop(), self._id_bytes
         self._id_bytes += len(text)
         self._ids.data[start : self._id_bytes] = text
@@ -158,7 +174,7 @@ class Ranking:
             self._forest = self._forest.with_room(1, len(self._names) + _CHANGES_AHEAD, _CHANGES_AHEAD)
             self._room = _CHANGES_AHEAD
         self._room -= 1
-        _move_directly()(self._forest, self._ids, row, group, up, down, False)
+        _move_directly()(self._forest, self._ids, row, group, up, down, False, self._created[row])
 
 
 def _encoded(comment: object) -> bytes:
@@ -188,6 +204,20 @@ def _columns(tallies: Mapping[str, Tally]) -> tuple[Ints, Ints]:
     return up, down
 
 
+def _times(names: list[str], created: Mapping[str, Time | None] | None) -> Ints:
+    if created is None:
+        return np.full(len(names), UNDATED)
+    if not isinstance(created, Mapping):
+        raise BadInput(f"`created` is a mapping from id to time, not a {type(created).__name__}")
+    times = np.empty(len(names), np.int64)
+    for at, comment in enumerate(names):
+        try:
+            times[at] = checked_created(created.get(comment))
+        except BadInput as error:
+            raise BadInput(f"comment {comment!r}: {error}") from None
+    return times
+
+
 @lean_kernel
 def _write_top(forest: Forest, out: Ints) -> bool:
     """False if stretches must be dealt first. Left until now, a long one is not dealt at every `set`."""
@@ -198,8 +228,8 @@ def _write_top(forest: Forest, out: Ints) -> bool:
 
 
 @cache
-def _move_directly() -> Callable[[Forest, Texts, int, int, int, int, bool], None]:
-    return entry_point(move, Forest.empty(Method()), Texts.of_bytes([]), 0, 0, 0, 0, False)
+def _move_directly() -> Callable[[Forest, Texts, int, int, int, int, bool, int], None]:
+    return entry_point(move, Forest.empty(Method()), Texts.of_bytes([]), 0, 0, 0, 0, False, 0)
 
 
 @cache

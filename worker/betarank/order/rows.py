@@ -24,16 +24,29 @@ from betarank.order.upsets import COMING, GOING, count_upsets
 
 
 @lean_kernel
-def move(forest: Forest, ids: Texts, row: int, group: int, up: int, down: int, pinned: bool) -> None:
+def move(
+    forest: Forest, ids: Texts, row: int, group: int, up: int, down: int, pinned: bool, created: int
+) -> None:
     """Give a row its group (-1 for none) and tally. The order is right again once the queue is dealt."""
     head, node = forest.head[0], Node(row + 1)
     old, new = forest.rows[node]["tally"], NONE
     if group >= 0:
         new = find_or_add(forest, group, pinned, up + head["prior_up"], down + head["prior_down"])
-    if old == new:
+    if old == new and forest.rows[node]["created"] == created:
         return
     if old:
         _leave(forest, node)
+    forest.rows[node]["created"] = created
+    if old != new:
+        _change_tally(forest, old, new)
+    if new:
+        _join(forest, ids, row, new)
+
+
+@lean_kernel
+def _change_tally(forest: Forest, old: Node, new: Node) -> None:
+    """A row has left one tally, and is about to join another. Either may be NONE."""
+    head = forest.head[0]
     for tally, change in ((new, COMING), (old, GOING)):
         own = forest.tallies[tally]
         # Even tallies all tie, and no upset spans them: leaving them out keeps a crowd of them cheap.
@@ -42,8 +55,6 @@ def move(forest: Forest, ids: Texts, row: int, group: int, up: int, down: int, p
             count_upsets(forest, tally, change)
     if old and not forest.tallies[old]["rows"]:
         drop(forest, old)
-    if new:
-        _join(forest, ids, row, new)
 
 
 @lean_kernel
@@ -80,7 +91,8 @@ def _join(forest: Forest, ids: Texts, row: int, tally: Node) -> None:
     rows, own, node = forest.rows, forest.tallies[tally], Node(row + 1)
     other, parent, side = own["rows"], NONE, BEFORE
     while other:
-        side = Side(compare_texts(ids, row, ids, other - 1) > 0)
+        younger_by = rows[node]["created"] - rows[other]["created"]
+        side = Side(younger_by > 0 if younger_by else compare_texts(ids, row, ids, other - 1) > 0)
         parent, other = other, rows[other]["child"][side]
     attach(rows, node, parent, side)
     while outranks_parent(rows, node):

@@ -4,7 +4,7 @@ from betarank.columns.arrays import Ints
 from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.texts import ABSENT
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
-from betarank.state.erasures import Erasures, erase, find_erasure
+from betarank.state.bans import is_banned, set_status
 from betarank.state.hot import (
     LOWEST_VERSION,
     NONE,
@@ -18,7 +18,9 @@ from betarank.state.hot import (
     touch_comment,
     touch_thread,
 )
-from betarank.state.votes import Casts, cast_vote, voter_of
+from betarank.state.roster import WAITING, Roster, add_row, changing, find_erasure
+from betarank.state.stamps import Stamp, stamp_of, version_after, wins
+from betarank.state.votes import FORCED, MUTED, TIME_SHIFT, Casts, cast_vote, voter_of
 
 TOO_LATE, VOTER_ERASED, COMMENT_DELETED, THREAD_DELETED = range(-2, -6, -1)
 """Outcomes of an event that has no effect. `TOO_LATE` is that of a vote on a closed thread."""
@@ -28,7 +30,14 @@ _AHEAD = 16  # Events between asking for a piece of memory and needing it.
 
 @lean_kernel
 def apply_batch(
-    hot: HotSet, erasures: Erasures, casts: Casts, batch: Batch, times: Ints, settled: int, rows: Ints
+    hot: HotSet,
+    roster: Roster,
+    casts: Casts,
+    batch: Batch,
+    times: Ints,
+    settled: int,
+    horizon: int,
+    rows: Ints,
 ) -> None:
     """Apply the events in order. There must be room for all that they could add.
 
@@ -40,21 +49,22 @@ def apply_batch(
         prefetch(hot.comments, comments[min(i + _AHEAD, len(comments) - 1)])
         if kind == Kind.SKIP:
             continue
-        if kind == Kind.ERASE:
-            _erase(hot, erasures, batch, i, times[i], settled)
+        stamp = stamp_of(times[i], batch.version[i], batch.versioned[i], batch.force[i] == 1)
+        if kind >= Kind.ERASE:
+            _apply_to_voter(hot, roster, batch, i, stamp, settled, horizon)
             continue
         thread, status = threads[i], hot.threads[threads[i]]["status"]
         has_voter = kind == Kind.VOTE and batch.voter.size[i] != ABSENT
         if has_voter:
             voter = voter_of(hot.keys, hot.threads[thread]["key"], batch.voter, i)
-            if _is_erased(erasures, find_erasure(erasures, voter), times[i], settled):
+            if _is_erased(roster, find_erasure(roster, voter), times[i], settled):
                 comments[i] = VOTER_ERASED
                 continue
         if status == Word.DELETED:
             comments[i] = THREAD_DELETED
             continue
         if kind == Kind.THREAD:
-            _end_thread(hot, thread, batch.status[i], times[i], erasures.used[0])
+            _set_thread_status(hot, thread, batch.status[i], stamp)
             continue
         if kind == Kind.VOTE and status == Word.CLOSED:
             closed_at = hot.threads[thread]["closed_at"]
@@ -68,14 +78,14 @@ def apply_batch(
         if not has_voter:
             confirm(comment)
         if kind == Kind.COMMENT:
-            _declare(hot, thread, row, batch, i, times[i])
+            _declare(hot, thread, row, batch, i, stamp)
         elif comment["status"] == Word.DELETED:
             comments[i] = COMMENT_DELETED
             continue
         elif has_voter:
-            cast = cast_vote(hot, casts, thread, row, voter, batch.vote[i])
-            cast["version"] = batch.version[i] if batch.versioned[i] else LOWEST_VERSION
-            cast["change"] = times[i] << 2 | batch.versioned[i]
+            flags = MUTED * is_banned(roster, voter, max(times[i], settled)) | FORCED * stamp.forced
+            change = times[i] << TIME_SHIFT | flags | stamp.versioned
+            cast_vote(hot, casts, thread, row, voter, batch.vote[i], stamp.version, change)
         elif kind == Kind.VOTE:
             count_vote(comment, batch.vote[i], 1)
             count_vote(comment, batch.previous[i], -1)
@@ -86,59 +96,66 @@ def apply_batch(
 
 
 @lean_kernel
-def wins(held_version: int, held_time: int, versioned: bool, version: int, time: int) -> bool:
-    """Where versions don't decide, the later event wins, even if it came by another partition and sooner."""
-    return version > held_version if versioned and version != held_version else time >= held_time
-
-
-@lean_kernel
-def _is_erased(erasures: Erasures, row: int, time: int, settled: int) -> bool:
+def _is_erased(roster: Roster, row: int, time: int, settled: int) -> bool:
     """An event counts if it was sent before its voter's erasure, and that erasure has waited for it."""
-    return bool(row != NONE and (erasures.rows[row]["time"] <= settled or erasures.rows[row]["time"] < time))
+    return bool(row != NONE and (roster.rows[row]["time"] <= settled or roster.rows[row]["time"] < time))
 
 
 @lean_kernel
-def _erase(hot: HotSet, erasures: Erasures, batch: Batch, i: int, time: int, settled: int) -> None:
+def _apply_to_voter(
+    hot: HotSet, roster: Roster, batch: Batch, i: int, stamp: Stamp, settled: int, horizon: int
+) -> None:
     for key in range(len(hot.keys)):
         voter = voter_of(hot.keys, key, batch.voter, i)
-        row = find_erasure(erasures, voter)
-        if not _is_erased(erasures, row, time, settled):
-            erase(erasures, row, voter, batch.mode[i], time)
+        row = find_erasure(roster, voter)
+        if _is_erased(roster, row, stamp.time, settled):
+            continue
+        if batch.kind[i] == Kind.VOTER:
+            set_status(roster, voter, batch.status[i], stamp, horizon)
+        else:  # A row that is there is of a later erasure, which overtook this one.
+            erasure = changing(roster, add_row(roster, voter) if row == NONE else row)
+            erasure["word"], erasure["time"], erasure["stage"] = batch.mode[i], stamp.time, WAITING
 
 
 @lean_kernel
-def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int, time: int) -> None:
-    comment, versioned, version = hot.comments[row], batch.versioned[i], batch.version[i]
-    parent_wins = wins(comment["parent_version"], comment["parent_time"], versioned, version, time)
-    pinned_wins = wins(comment["pinned_version"], comment["pinned_time"], versioned, version, time)
-    status_wins = wins(comment["status_version"], comment["status_time"], versioned, version, time)
-    if batch.parent.size[i] != ABSENT and parent_wins:
+def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int, stamp: Stamp) -> None:
+    comment = hot.comments[row]
+    if batch.parent.size[i] != ABSENT and wins(stamp, comment["parent_version"], comment["parent_time"]):
         if batch.parent.size[i] == TOP_LEVEL:
             comment["group"] = top_group(thread)
         else:
             comment["group"] = reply_group(comment_row(hot, thread, batch.parent, i))
-        comment["parent_version"] = version if versioned else comment["parent_version"]
-        comment["parent_time"] = max(comment["parent_time"], time)
-    if batch.pinned[i] != UNSET and pinned_wins:
+        comment["parent_version"] = version_after(stamp, comment["parent_version"])
+        comment["parent_time"] = max(comment["parent_time"], stamp.time)
+    if batch.pinned[i] != UNSET and wins(stamp, comment["pinned_version"], comment["pinned_time"]):
         comment["pinned"] = batch.pinned[i]
-        comment["pinned_version"] = version if versioned else comment["pinned_version"]
-        comment["pinned_time"] = max(comment["pinned_time"], time)
+        comment["pinned_version"] = version_after(stamp, comment["pinned_version"])
+        comment["pinned_time"] = max(comment["pinned_time"], stamp.time)
+    if batch.created[i] != UNSET and (stamp.forced or batch.created[i] < comment["created"]):
+        comment["created"] = batch.created[i]
     if comment["status"] == Word.DELETED:
         return
     if batch.status[i] == Word.DELETED:
         comment["status"] = Word.DELETED.value
         hot.threads[thread]["has_chore"] |= comment["voters"] > 0
-    elif batch.status[i] != Word.ABSENT and status_wins:
+    elif batch.status[i] != Word.ABSENT and wins(stamp, comment["status_version"], comment["status_time"]):
         comment["status"] = batch.status[i]
-        comment["status_version"] = version if versioned else comment["status_version"]
-        comment["status_time"] = max(comment["status_time"], time)
+        comment["status_version"] = version_after(stamp, comment["status_version"])
+        comment["status_time"] = max(comment["status_time"], stamp.time)
 
 
 @lean_kernel
-def _end_thread(hot: HotSet, row: int, status: int, time: int, erasures: int) -> None:
+def _set_thread_status(hot: HotSet, row: int, status: int, stamp: Stamp) -> None:
     thread = hot.threads[row]
-    if thread["status"] != status:
+    if status <= Word.HIDDEN:
+        version, hidden = thread["hidden_version"] ^ LOWEST_VERSION, status == Word.HIDDEN
+        if wins(stamp, version, thread["hidden_time"]):
+            thread["toggles"] ^= hidden != thread["hidden"]
+            thread["hidden"], thread["hidden_time"] = hidden, max(thread["hidden_time"], stamp.time)
+            thread["hidden_version"] = version_after(stamp, version) ^ LOWEST_VERSION
+            touch_thread(hot, row)
+    elif thread["status"] != status:
         if status == Word.CLOSED:
-            thread["closed_at"], thread["erasures_before"] = time, erasures
+            thread["closed_at"], thread["closes"] = stamp.time, True
         thread["status"], thread["has_chore"] = status, True
         touch_thread(hot, row)

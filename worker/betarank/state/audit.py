@@ -4,7 +4,7 @@ from betarank.columns.arrays import fitting, numbered
 from betarank.state.changelog import Changelog, Store, add_to, scan_all
 from betarank.state.checksums import Damaged, unseal
 from betarank.state.head import Contents, Head
-from betarank.state.keys import CHORE, ERASURES, FILTER, HEAD, MANIFEST
+from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, ROSTER
 from betarank.state.manifests import Manifests
 from betarank.state.runs import PREFIXES, filter_records, keys_of, read_runs
 
@@ -24,7 +24,7 @@ def audit(store: Store, *, runs: bool) -> Head | None:
             raise Damaged.record(HEAD, "missing")
         return None
     changelog, found = Changelog(store, Head.load(value)), Contents()
-    for prefix in (CHORE, ERASURES, MANIFEST):
+    for prefix in (CHORE, ROSTER, MANIFEST):
         for records in scan_all(store, prefix):
             keys, values = zip(*records, strict=True)
             add_to(found, keys, unseal(keys, values)[1], 1)
@@ -47,7 +47,7 @@ def _read_parts(changelog: Changelog, manifests: Manifests) -> None:
 def _compare(found: Contents, expected: Contents) -> None:
     lacking, difference = expected.records - found.records, int(found.keys, 16) ^ int(expected.keys, 16)
     key = difference.to_bytes(-(-difference.bit_length() // 8), "little")
-    if abs(lacking) == 1 and key.startswith((CHORE, ERASURES, MANIFEST)):
+    if abs(lacking) == 1 and key.startswith((CHORE, ROSTER, MANIFEST)):
         raise Damaged.record(key, "missing" if lacking > 0 else "one that the head does not know of")
     if lacking:
         raise Damaged(

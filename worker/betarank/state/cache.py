@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Flags, Ints, Records, as_table
+from betarank.columns.arrays import Ints, Records, as_table
 from betarank.columns.ids import Ids, add_id, find_id, guess_ids
 from betarank.columns.jit import kernel, lean_kernel
 from betarank.columns.texts import Texts
-from betarank.events.batch import Word
 from betarank.order.groups import Groups, Moved
 from betarank.order.methods import Method
 from betarank.state.changelog import Changelog
@@ -24,7 +23,7 @@ from betarank.state.hot import NONE, STORED_FIELDS, HotSet
 from betarank.state.manifests import Manifests
 
 # Bytes that a thread and a comment take in memory at most, besides their ids.
-THREAD_BYTES, COMMENT_BYTES = 180, 290
+THREAD_BYTES, COMMENT_BYTES = 230, 310
 # Threads looked up at once, and bytes of memory filled at once. Loading them takes half as much again.
 _THREADS_AT_ONCE, _LOADED_BYTES_MAX = 2**14, 2**24
 # The same for a load that takes about a millisecond.
@@ -37,7 +36,7 @@ class Limit:
     def __init__(self, total: float = math.inf) -> None:
         self.total = total
         self.fixed = 0
-        """Bytes that the partition can't drop: its erased voters."""
+        """Bytes that the partition can't drop: its roster."""
 
     @property
     def share(self) -> float:
@@ -138,9 +137,7 @@ class Cache:
         """Give these comments their places."""
         if not self._order:
             return Moved(rows[:0], rows[:0], rows[:0])
-        group, pinned = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
-        _write_places(self.hot.comments, rows, group, pinned)
-        return self._order.update(self.hot.comment_ids.texts, rows, group, *self.hot.tallies(rows), pinned)
+        return self._order.update(self.hot.comment_ids.texts, rows, self.hot.places(rows))
 
     def _empty(self) -> None:
         head = self.changelog.head
@@ -190,10 +187,3 @@ def _add_threads(thread_ids: Ids, threads: Records, ids: Texts, missing: Ints, c
             rows[i], count = add_id(thread_ids, np.int64(0), ids, i), count - 1  # type: ignore[arg-type]
             threads[rows[i]]["newest"] = NONE
     return len(rows)
-
-
-@lean_kernel
-def _write_places(comments: Records, rows: Ints, group: Ints, pinned: Flags) -> None:
-    for at, row in enumerate(rows):
-        group[at] = comments[row]["group"] if comments[row]["status"] == Word.VISIBLE else NONE
-        pinned[at] = comments[row]["pinned"] == 1

@@ -1,8 +1,11 @@
-"""Freeing what a closed thread, a deleted thread or a deleted comment leaves. It costs that thread alone.
+"""The slow work that one thread's event leaves. It costs that thread alone.
+
+Closing or deleting a thread, or deleting a comment, leaves records to free. Hiding a thread, or showing it
+again, leaves all its rankings to publish.
 
 The event only sets a status, and its checkpoint adds a chore: a record whose key is the time from which it is
-due, the checkpoint and the thread. A closing is due once no erasure from before it can still arrive or has
-yet to be swept. A deletion is due at once.
+due, the checkpoint and the thread. A closing is due once no erasure or ban from before it can still arrive or
+has yet to be swept. The others are due at once.
 """
 
 from collections import defaultdict
@@ -11,18 +14,22 @@ from math import ceil, inf
 import numpy as np
 
 from betarank.columns.arrays import Ints, fitting, sums
+from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.state import rankings, sweep
 from betarank.state.cache import Cache
-from betarank.state.erasures import Erasures
-from betarank.state.hot import NONE
+from betarank.state.hot import NONE, HotSet, touch_thread
 from betarank.state.keys import CHORE
 from betarank.state.manifests import OF_COMMENTS, Manifests
+from betarank.state.roster import Roster
 from betarank.state.runs import delete_runs
 
 # Parts that one step deletes, unless a single thread has more. A tombstone takes about 50 bytes.
 STEP_PARTS = 2**16
+
+# What a chore's key begins with if it is to publish. A thread has one such for as long as it is `relisting`.
+_RELIST = b"%016x/%016x/" % (0, 0)
 
 
 class Chores:
@@ -31,7 +38,7 @@ class Chores:
         self._first_due = min(map(_due, self._changelog.list_keys(CHORE, b"", 1)), default=inf)
         self._first_staged = inf
         """The same for chores that the store doesn't list yet."""
-        self._unlisting = b"", 0
+        self._relisting: tuple[tuple[object, ...], int] = (), 0
         self._sweeping: tuple[bytes, int | None, list[bytes]] = b"", None, []
         """These two have the thread that a step left unfinished. After a restart it is begun again."""
         self.freed_comments = 0
@@ -40,46 +47,67 @@ class Chores:
     def are_due(self, horizon: int) -> bool:
         return self._first_due <= horizon + 1
 
-    def add(self, threads: Ints) -> None:
-        """Stage a chore for those of these threads that events have given one."""
+    def add(self, threads: Ints, to_relist: Ints) -> None:
+        """Stage a chore for those of the `threads` that events have given one, and for all `to_relist`."""
         hot, checkpoint = self._cache.hot, self._changelog.head.checkpoint
-        if not len(threads := threads[hot.threads["has_chore"][threads]]):
+        if not len(threads := threads[hot.threads["has_chore"][threads]]) and not len(to_relist):
             return
         hot.threads["has_chore"][threads] = False
         due = (hot.threads["closed_at"][threads] + 1) * (hot.threads["status"][threads] == Word.CLOSED)
         chores = zip(due.tolist(), hot.thread_ids.texts.take(threads).lines(), strict=True)
         keys = [b"%b%016x/%016x/%b" % (CHORE, time, checkpoint, thread) for time, thread in chores]
+        keys += [CHORE + _RELIST + thread for thread in self._ids(to_relist)]
         self._changelog.replace(keys, Texts.of_bytes([b""] * len(keys)), np.zeros(len(keys), np.int64))
-        self._first_staged = min(self._first_staged, int(due.min()))
+        self._first_staged = min(self._first_staged, 0 if len(to_relist) else int(due.min()))
 
     def committed(self) -> None:
         self._first_due, self._first_staged = min(self._first_due, self._first_staged), inf
 
-    def step(self, erasures: Erasures, horizon: int, share: float) -> Ints:
-        """Returns the groups to publish nulls for. Nothing may be dirty, and a flush must follow."""
-        count, chores = ceil(share * sweep.STEP_THREADS), defaultdict(list)
+    def step(self, roster: Roster, horizon: int, share: float) -> Ints:
+        """Returns the groups to publish. Nothing may be dirty, and a flush must follow."""
+        count = ceil(share * sweep.STEP_THREADS)
         listed = self._changelog.list_keys(CHORE, b"", count + 1)
-        for key in listed[:count]:
+        to_relist = [key.removeprefix(_RELIST) for key in listed[:count] if key.startswith(_RELIST)]
+        if to_relist:  # Readers wait for these, and for no others.
+            groups, threads = self._relist(self._cache.hold(to_relist), share)
+            _finish_relisting(self._cache.hot, threads)
+            done = [_RELIST + thread for thread in self._ids(threads)]
+        else:
+            groups, done = self._clean_up(listed[:count], roster, horizon, share)
+        self._changelog.remove([CHORE + key for key in done])
+        self._first_due = min(map(_due, set(listed).difference(done)), default=inf)
+        return groups
+
+    def _clean_up(
+        self, keys: list[bytes], roster: Roster, horizon: int, share: float
+    ) -> tuple[Ints, list[bytes]]:
+        """Returns the groups to publish nulls for, and the chores that are done."""
+        chores = defaultdict(list)
+        for key in keys:
             if _due(key) <= horizon + 1:
                 chores[key.split(b"/", 2)[2]].append(key)
         threads = self._cache.hold(list(chores))
         rows = self._cache.hot.threads.take(threads)
         deleted = rows["status"] == Word.DELETED
         closed = (rows["status"] == Word.CLOSED) & (rows["closed_at"] <= horizon)
-        groups, unlisted = self._unlist(threads[deleted], share)
+        groups, unlisted = self._relist(threads[deleted], share)
         freed = self._free(np.concatenate([unlisted, threads[closed]]), share)
         done = [key for thread in freed for key in chores[thread]]
-        done += self._sweep(erasures, self._ids(threads[~deleted & ~closed]), chores, share)
-        self._changelog.remove([CHORE + key for key in done])
-        self._first_due = min(map(_due, set(listed).difference(done)), default=inf)
-        return groups
+        return groups, done + self._sweep(
+            roster, horizon, self._ids(threads[~deleted & ~closed]), chores, share
+        )
 
-    def _unlist(self, threads: Ints, share: float) -> tuple[Ints, Ints]:
-        """The next groups of deleted threads, and the threads that have no more."""
-        ids = self._ids(threads)
-        skip = self._unlisting[1] if self._unlisting[0] in ids[:1] else 0
+    def _relist(self, threads: Ints, share: float) -> tuple[Ints, Ints]:
+        """The next groups of these threads, and the threads that have no more.
+
+        A thread is begun again if it has been hidden, shown or deleted since the step that left it.
+        """
+        fields = self._cache.hot.threads[["toggled", "status"]][threads].tolist()
+        states = [(thread, *own) for thread, own in zip(self._ids(threads), fields, strict=True)]
+        skip = self._relisting[1] if self._relisting[0] in states[:1] else 0
         some = rankings.groups_of(self._cache, threads, skip, share * rankings.REPUBLISHED_COMMENTS_MAX)
-        self._unlisting = (ids[some.done], some.skip) if some.done < len(ids) else (b"", 0)
+        if some.done < len(states) or self._relisting[0] in states:
+            self._relisting = (states[some.done], some.skip) if some.done < len(states) else ((), 0)
         return some.groups, threads[: some.done]
 
     def _free(self, threads: Ints, share: float) -> list[bytes]:
@@ -104,7 +132,7 @@ class Chores:
         return manifests.ids
 
     def _sweep(
-        self, erasures: Erasures, ids: list[bytes], chores: dict[bytes, list[bytes]], share: float
+        self, roster: Roster, horizon: int, ids: list[bytes], chores: dict[bytes, list[bytes]], share: float
     ) -> list[bytes]:
         """Remove the voters of deleted comments. Returns the chores that are done."""
         if not ids:
@@ -113,7 +141,7 @@ class Chores:
         if thread == ids[0]:  # Its later chores need a sweep from the start.
             chores[thread] = [key for key in chores[thread] if key in begun]
         swept = sweep.sweep(
-            self._cache, erasures, ids, cursor if thread == ids[0] else None, share, deleted=True
+            self._cache, roster, horizon, ids, cursor if thread == ids[0] else None, share, deleted=True
         )
         self._sweeping = b"", None, []
         if swept.done < len(ids):
@@ -122,6 +150,13 @@ class Chores:
 
     def _ids(self, threads: Ints) -> list[bytes]:
         return self._cache.hot.thread_ids.texts.take(threads).lines()
+
+
+@lean_kernel
+def _finish_relisting(hot: HotSet, threads: Ints) -> None:
+    for row in threads:
+        hot.threads[row]["relisting"] = 0
+        touch_thread(hot, row)
 
 
 def _due(key: bytes) -> float:

@@ -1,8 +1,8 @@
-"""Event times, which order an erasure among the votes and closings of other partitions.
+"""Event times, which order an erasure or a ban among the votes and closings of other partitions.
 
 A time is a record's timestamp in 1,024ths of a millisecond, raised where needed so that times never fall
 within a partition of the votes topic. So they agree with its offsets, whatever the producers' clocks say.
-Events from a file, and rows stored without a time, have the time 0: their order is that of their arrival.
+Rows that release 0.1.0 stored have the time 0.
 """
 
 import numpy as np
@@ -23,10 +23,10 @@ def event_times(timestamps: Ints, kinds: Ints, clock: int, now_ms: int) -> tuple
     """
     times = np.empty(len(kinds), np.int64)
     for i in range(len(kinds)):
-        erases = kinds[i] == Kind.ERASE
-        # An erasure comes after other partitions' events of its millisecond, and before its own next event.
+        about_voter = kinds[i] == Kind.ERASE or kinds[i] == Kind.VOTER
+        # These come after other partitions' events of their millisecond, and before their own's next event.
         milliseconds = timestamps[i] if 0 < timestamps[i] < now_ms else now_ms
-        ticks = milliseconds * TICKS_A_MILLISECOND + erases * TICKS_A_MILLISECOND // 2
+        ticks = milliseconds * TICKS_A_MILLISECOND + about_voter * TICKS_A_MILLISECOND // 2
         times[i] = max(clock, ticks)
-        clock = times[i] + erases
+        clock = times[i] + about_voter
     return times, clock

@@ -11,6 +11,7 @@ from betarank.columns.ids import place_id, reserve_rows
 from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.texts import Texts, copy_text
 from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, put_fields
+from betarank.order.created import UNDATED
 from betarank.state.changelog import Changelog
 from betarank.state.hot import LOWEST_VERSION, NONE, HotSet, reply_group, top_group
 from betarank.state.keys import TALLIES
@@ -26,12 +27,13 @@ PART_BYTES = 2**16
 PACKED_BYTES = 32
 _AHEAD = 8  # Comments between asking for a piece of memory and needing it.
 
-# The stored fields, in order. A parent is its number plus one, and a version has its highest bit flipped.
+# The stored fields, in order. `_PARENT` and `_CREATED` are one more than their value, or 0 for none. A
+# version has its highest bit flipped.
 (
     _NUMBER, _ID_BYTES, _STATUS, _CHANGED, _UP, _DOWN, _VOTERS, _STATUS_VERSION, _PARENT, _RESIZED,
     _IMPORTED_UP, _IMPORTED_DOWN, _PINNED, _PARENT_VERSION, _PINNED_VERSION, _STATUS_TIME, _PARENT_TIME,
-    _PINNED_TIME, _IMPORTED_TIME, _FIELDS,
-) = range(20)  # fmt: skip
+    _PINNED_TIME, _IMPORTED_TIME, _CREATED, _FIELDS,
+) = range(21)  # fmt: skip
 
 
 def add_comments(
@@ -102,6 +104,7 @@ def _pack(
             fields[_PINNED_VERSION] = comment["pinned_version"] ^ LOWEST_VERSION
             fields[_STATUS_TIME], fields[_PARENT_TIME] = comment["status_time"], comment["parent_time"]
             fields[_PINNED_TIME], fields[_IMPORTED_TIME] = comment["pinned_time"], comment["imported_time"]
+            fields[_CREATED] = 0 if comment["created"] == UNDATED else comment["created"] + 1
             at = copy_text(ids, row, out, put_fields(out, at, fields))
         sizes[thread], first = at - start, first + count
 
@@ -148,3 +151,4 @@ def _fill(comment: Records, fields: Ints, thread: int, first_row: int) -> None:
     comment["pinned_version"] = fields[_PINNED_VERSION] ^ LOWEST_VERSION
     comment["status_time"], comment["parent_time"] = fields[_STATUS_TIME], fields[_PARENT_TIME]
     comment["pinned_time"], comment["imported_time"] = fields[_PINNED_TIME], fields[_IMPORTED_TIME]
+    comment["created"] = fields[_CREATED] - 1 if fields[_CREATED] else UNDATED

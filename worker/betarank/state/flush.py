@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Ints
+from betarank.columns.arrays import Ints, Records
+from betarank.columns.jit import lean_kernel
 from betarank.state.cache import Cache
 from betarank.state.comment_runs import add_comments
 from betarank.state.manifests import OF_VOTERS, Manifests, run_id
@@ -20,6 +21,8 @@ class Flushed(NamedTuple):
     ids: list[bytes]
     threads: Ints
     """The threads that changed, by id and by row."""
+    to_relist: Ints
+    """Those of them that have just become `relisting`."""
     groups: Ints
     """Those whose ranking changed."""
     stale_votes: int
@@ -32,6 +35,11 @@ def flush(cache: Cache, casts: Casts, horizon: int, merging: Merging) -> Flushed
     manifests = dirty_manifests(cache, threads)
     counted = count_casts(cache, manifests, threads, casts)  # First, as it corrects the tallies.
     changed_groups = _rank(cache, threads, comments, head.checkpoint)
+    to_relist = np.empty_like(threads)
+    to_relist = to_relist[: _note_statuses(hot.threads, threads, head.checkpoint, to_relist)]
+    if hot.threads["hidden"][threads].any():  # Their keys in the topic are null, or else about to be.
+        of_groups = hot.threads.take(hot.threads_of(changed_groups))
+        changed_groups = changed_groups[of_groups["hidden"] <= of_groups["relisting"]]
 
     new_id = run_id(head.checkpoint, secrets.randbits(16))
     comment_runs, own_comments = add_comments(changelog, manifests, hot, threads, new_id, merging)
@@ -44,7 +52,7 @@ def flush(cache: Cache, casts: Casts, horizon: int, merging: Merging) -> Flushed
     )
     manifests.with_runs(comment_runs, voter_runs).write(changelog)
     hot.threads["stored"][threads] = True
-    return Flushed(manifests.ids, threads, changed_groups, counted.stale if counted else 0)
+    return Flushed(manifests.ids, threads, to_relist, changed_groups, counted.stale if counted else 0)
 
 
 def dirty_manifests(cache: Cache, threads: Ints) -> Manifests:
@@ -75,3 +83,18 @@ def _rank(cache: Cache, threads: Ints, comments: Ints, checkpoint: int) -> Ints:
         hot.threads["resized"][moved.resized[~replies] >> 1] = checkpoint
         stamp(hot, moved.resized[replies] >> 1, "resized", checkpoint)
     return moved.changed
+
+
+@lean_kernel
+def _note_statuses(threads: Records, rows: Ints, checkpoint: int, to_relist: Ints) -> int:
+    """Give the checkpoint to closings, hidings and showings. List and count those that need a chore."""
+    count = 0
+    for row in rows:
+        thread = threads[row]
+        if thread["closes"]:
+            thread["closes"], thread["resized"] = False, checkpoint
+        if thread["toggles"]:
+            thread["toggles"], thread["toggled"] = False, checkpoint
+            if not thread["relisting"]:
+                thread["relisting"], to_relist[count], count = 1, row, count + 1
+    return count

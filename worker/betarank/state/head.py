@@ -14,7 +14,7 @@ FORMAT = 2
 
 
 class Contents(msgspec.Struct):
-    """Sums over the manifests, chores and erasures. They tell if one of those is missing or out of date."""
+    """Sums over the manifests, chores and roster. They tell if one of those is missing or out of date."""
 
     records: int = 0
     checksums: int = 0
@@ -37,8 +37,8 @@ class Move(msgspec.Struct):
     partitions: int
     backup: str = ""
     """The checksum of the backup that is being restored, if it is not a resize."""
-    has_erasures: bool = False
-    """Whether this partition has been given the erased voters that come with its threads."""
+    has_roster: bool = False
+    """Whether this partition has been given the roster's rows that come with its threads."""
 
     @property
     def advice(self) -> str:
@@ -72,7 +72,9 @@ class Head(msgspec.Struct):
     contents: Contents = msgspec.field(default_factory=Contents)
     comments: int = 0
     voter_records: int = 0
+    roster: int = 0
     erasures: int = 0
+    """The rows of the roster, and how many of them are erasures."""
     rejects: dict[str, int] = {}
     drops: dict[str, int] = {}
     """These two count by reason, since the state began."""
@@ -82,12 +84,12 @@ class Head(msgspec.Struct):
     """SQL must be rebuilt if it is older than this checkpoint, as after a change of method."""
     republish_from: str | None = None
     """Threads from this id on have yet to be published under the present method, prior and `top`."""
-    erase_from: tuple[str, int | None] | None = None
-    """Where the walk for erased voters goes on: a thread's id, and a cursor as in `sweep`."""
+    sweep_from: tuple[str, int | None] | None = None
+    """Where the walk for erased and banned voters goes on: a thread's id, and a cursor as in `sweep`."""
     settled: int = 0
-    """The event time up to which nothing is still on its way here. Later erasures and closings wait."""
+    """The event time up to which nothing is still on its way here. Later erasures, bans and closings wait."""
     last_to_settle: int = 0
-    """The time of the last erasure, closing or changed vote. Until it is settled, they hold records."""
+    """The time of the last erasure, ban, closing or changed vote. Until it is settled, they wait."""
     migration: Migration | None = None
     """Present while records of format 1 remain."""
     moving: Move | None = None

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Ints, Records, as_table, with_room
+from betarank.columns.arrays import Flags, Ints, Records, as_table, with_room
 from betarank.columns.ids import Ids, add_id, find_id
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
+from betarank.events.batch import Word
+from betarank.order.created import UNDATED
+from betarank.order.groups import Places
 
 NONE = -1
 """No row."""
@@ -18,11 +21,16 @@ STORED_THREAD = np.dtype(
         ("id_bytes", "i8"),  # Of those comments' ids.
         ("voter_records", "i8"),
         ("changed", "i8"),  # The last checkpoint that changed anything in it.
-        ("resized", "i8"),  # The last that changed the size of its top level.
+        ("resized", "i8"),  # The last that changed the size of its top level, or closed it.
         ("status", "i8"),  # A `Word`: absent while open.
         ("closed_at", "i8"),  # An event time.
-        ("erasures_before", "i8"),  # How many voters had been erased when it closed, for events with no time.
+        ("erasures_before", "i8"),  # If release 0.1.0 closed it, how many voters had been erased by then.
         ("key", "i8"),  # Which of the head's `keys` its voters' ids are hashed with.
+        ("hidden", "i8"),
+        ("hidden_version", "i8"),  # With its highest bit flipped, so that 0 is the lowest.
+        ("hidden_time", "i8"),
+        ("toggled", "i8"),  # The last checkpoint that hid it or showed it again.
+        ("relisting", "i8"),  # Whether the rankings topic has yet to follow that.
     ]
 )
 STORED_FIELDS = len(STORED_THREAD.descr)
@@ -34,6 +42,8 @@ THREAD = np.dtype(
         ("dirty", "?"),
         ("stored", "?"),  # Whether it has a manifest.
         ("has_chore", "?"),  # Whether an event since the last checkpoint left records to free.
+        ("toggles", "?"),  # Whether it is hidden now and was not at the last checkpoint, or the reverse.
+        ("closes", "?"),  # Whether it has closed since then.
     ],
     align=True,
 )
@@ -60,6 +70,7 @@ COMMENT = np.dtype(
         ("parent_time", "i8"),
         ("pinned_time", "i8"),
         ("imported_time", "i8"),
+        ("created", "i8"),
     ],
     align=True,
 )
@@ -129,10 +140,19 @@ class HotSet(NamedTuple):
     def stored_threads(self, rows: Ints) -> Records:
         return as_table(self.threads.take(rows))[:, :STORED_FIELDS].ravel().view(STORED_THREAD)
 
-    def tallies(self, rows: Ints) -> tuple[Ints, Ints]:
-        up, down = np.empty((2, len(rows)), np.int64)
-        _write_tallies(self.comments, rows, up, down)
-        return up, down
+    def places(self, rows: Ints) -> Places:
+        """Only a visible comment is in a group."""
+        group, up, down, created = np.empty((4, len(rows)), np.int64)
+        places = Places(group, up, down, np.empty(len(rows), np.bool_), created)
+        _write_places(self.comments, rows, places)
+        return places
+
+    def are_listed(self, threads: Ints) -> Flags:
+        """Whether readers are to see these threads."""
+        listed: Flags = (self.threads["status"][threads] != Word.DELETED) & (
+            self.threads["hidden"][threads] == 0
+        )
+        return listed
 
     def threads_of(self, groups: Ints) -> Ints:
         threads, replies = groups >> 1, groups & 1 == 1
@@ -203,6 +223,7 @@ def comment_row(hot: HotSet, thread_row: int, texts: Texts, i: int) -> int:
         comment = hot.comments[row]
         comment["number"], comment["group"] = thread["comments"], top_group(thread_row)
         comment["parent_version"] = comment["status_version"] = comment["pinned_version"] = LOWEST_VERSION
+        comment["created"] = UNDATED
         thread["comments"] += 1
         thread["id_bytes"] += texts.size[i]
         put_first(hot.comments, thread, row)
@@ -220,7 +241,10 @@ def put_first(comments: Records, thread: Records, row: int) -> None:
 
 
 @lean_kernel
-def _write_tallies(comments: Records, rows: Ints, up: Ints, down: Ints) -> None:
+def _write_places(comments: Records, rows: Ints, out: Places) -> None:
     for at, row in enumerate(rows):
-        up[at] = max(comments[row]["up"] + comments[row]["imported_up"], 0)
-        down[at] = max(comments[row]["down"] + comments[row]["imported_down"], 0)
+        comment = comments[row]
+        out.group[at] = comment["group"] if comment["status"] == Word.VISIBLE else NONE
+        out.up[at] = max(comment["up"] + comment["imported_up"], 0)
+        out.down[at] = max(comment["down"] + comment["imported_down"], 0)
+        out.pinned[at], out.created[at] = comment["pinned"] == 1, comment["created"]

@@ -8,13 +8,13 @@ HEAD = b"head"
 PROBE = b"probe"
 """Its value is always null. Writing it tests who owns the partition."""
 
-MANIFEST, CHORE, ERASURES = b"thread/", b"chore/", b"erasures/"
+MANIFEST, CHORE, ROSTER = b"thread/", b"chore/", b"roster/"
 """The head vouches for the records whose keys begin with these."""
 
 VOTERS, FILTER, TALLIES = b"voters/", b"filter/", b"tallies/"
 """The parts of a thread's runs. Its manifest vouches for them."""
 
-PREFIXES = CHORE, ERASURES, FILTER, TALLIES, MANIFEST, VOTERS
+PREFIXES = CHORE, FILTER, ROSTER, TALLIES, MANIFEST, VOTERS
 """In the order of their bytes."""
 
 FORMAT_1_POSITION = b"position"

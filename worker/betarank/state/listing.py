@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import Texts
 from betarank.events.batch import Word
+from betarank.order.groups import Places
 from betarank.state.hot import HotSet
 
 
@@ -17,23 +17,13 @@ class Listing(NamedTuple):
     parent: Texts
     """Empty at the top level."""
     comment: Texts
-    group: Ints
-    up: Ints
-    down: Ints
-    pinned: Flags
+    places: Places
 
 
 def list_comments(hot: HotSet) -> Listing:
     """The visible comments in the hot set."""
     count = hot.comment_ids.rows
-    alive = hot.threads["status"][hot.comment_ids.scope[:count]] != Word.DELETED
-    rows = np.flatnonzero(alive & (hot.comments["status"][:count] == Word.VISIBLE))
-    group = hot.comments["group"][rows].astype(np.int64)
-    return Listing(
-        hot.thread_ids.texts.take(hot.comment_ids.scope[rows]),
-        hot.parents_of(group),
-        hot.comment_ids.texts.take(rows),
-        group,
-        *hot.tallies(rows),
-        hot.comments["pinned"][rows] == 1,
-    )
+    listed = hot.are_listed(hot.comment_ids.scope[:count])
+    rows = np.flatnonzero(listed & (hot.comments["status"][:count] == Word.VISIBLE))
+    places, threads = hot.places(rows), hot.thread_ids.texts.take(hot.comment_ids.scope[rows])
+    return Listing(threads, hot.parents_of(places.group), hot.comment_ids.texts.take(rows), places)

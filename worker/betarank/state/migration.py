@@ -16,10 +16,10 @@ from betarank.events.batch import Word
 from betarank.state import format1
 from betarank.state.cache import Cache
 from betarank.state.changelog import Changelog
-from betarank.state.erasures import ERASURE, WAITING, Erasures
 from betarank.state.head import Migration
 from betarank.state.hot import HotSet, comment_row, reply_group, touch_comment, touch_thread
 from betarank.state.keys import end_of
+from betarank.state.roster import ROSTER_ROW, WAITING, Roster
 from betarank.state.votes import Casts, cast_vote, vote_of
 
 # Votes that one step converts, and threads or comments: about 2 MB and 1 MB of records.
@@ -46,13 +46,13 @@ class Converter:
             votes[thread_of[old.votes["comment"][votes]].argsort(kind="stable")],
         )
 
-    def erasures(self) -> Erasures:
-        """They all get a walk, as the last owner may not have finished removing their votes."""
-        old, rows = self._old.erased, np.zeros(len(self._old.erased), ERASURE)
-        rows["voter"], rows["mark"], rows["mode"] = old["voter"], old["mark"] & ~3, old["version"]
-        erasures = Erasures.of(rows)
-        erasures.set_stage(np.ones(len(rows), np.bool_), WAITING)
-        return erasures
+    def roster(self) -> Roster:
+        """Erasures all get a walk, as the last owner may not have finished removing their votes."""
+        old, rows = self._old.erased, np.zeros(len(self._old.erased), ROSTER_ROW)
+        rows["voter"], rows["mark"], rows["word"] = old["voter"], old["mark"] & ~3, old["version"]
+        roster = Roster.of(rows)
+        roster.set_stage(np.ones(len(rows), np.bool_), WAITING)
+        return roster
 
     def step(self, share: float) -> Casts:
         """Nothing may be dirty, and a flush of the returned votes must follow."""
@@ -109,6 +109,7 @@ def _add_threads(hot: HotSet, rows: Ints, old: Records) -> None:
         thread = hot.threads[row]
         thread["status"], thread["erasures_before"] = old[i]["status"], old[i]["erased"]
         thread["has_chore"] = thread["status"] != Word.ABSENT
+        thread["closes"] = thread["status"] == Word.CLOSED
         touch_thread(hot, row)
 
 
@@ -131,5 +132,4 @@ def _add_comments(hot: HotSet, threads: Ints, ids: Texts, parents: Texts, old_ro
 def _add_votes(hot: HotSet, casts: Casts, threads: Ints, comments: Texts, old_rows: Records) -> None:
     for i, old in enumerate(old_rows):
         row, voter = comment_row(hot, threads[i], comments, i), (old["voter"], np.int64(old["mark"] & ~3))
-        cast = cast_vote(hot, casts, threads[i], row, voter, vote_of(old))  # type: ignore[arg-type]
-        cast["version"], cast["change"] = old["version"], 1
+        cast_vote(hot, casts, threads[i], row, voter, vote_of(old), old["version"], np.int64(1))  # type: ignore[arg-type]

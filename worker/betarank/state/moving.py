@@ -13,10 +13,10 @@ from betarank.columns.arrays import Ints, Records
 from betarank.columns.texts import Texts
 from betarank.events.partition import homes_of, overlapping
 from betarank.state.changelog import Changelog, MemoryStore, Record, Store, in_batches
-from betarank.state.erasures import DONE, ERASURE, WAITING, Erasures, read_erasures
 from betarank.state.head import Head, Move
 from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, TALLIES, VOTERS, thread_of
 from betarank.state.manifests import Manifests
+from betarank.state.roster import DONE, ROSTER_ROW, WAITING, Roster, are_erasures, read_roster
 
 Step = dict[int, list[Record]]
 
@@ -35,7 +35,7 @@ def empty_head(sources: list[Head], partition: int, move: Move) -> Head:
 class Family:
     """Sources and targets that have threads in common with each other, and with no others.
 
-    So each of its targets needs the keys and the erased voters of its sources alone.
+    So each of its targets needs the keys and the rosters of its sources alone.
     """
 
     def __init__(self, sources: list[Head], targets: list[Head], member: int, *, in_place: bool) -> None:
@@ -45,7 +45,7 @@ class Family:
         self.sources = overlapping(self.targets[0], len(targets), len(sources))
         self._heads = [sources[number] for number in self.sources]
         self._settled = min(head.settled for head in self._heads)
-        self._erased, self._erasures_checksums = np.zeros(0, ERASURE), dict[int, Ints]()
+        self._roster, self._roster_checksums = np.zeros(0, ROSTER_ROW), dict[int, Ints]()
         keys = [key for head in self._heads for key in head.keys]
         for head in (targets[number] for number in self.targets):
             head.other_secrets = list(dict.fromkeys(head.keys + keys))[
@@ -58,10 +58,10 @@ class Family:
             yield Family(sources, targets, member, in_place=in_place)
 
     @property
-    def lacking_erasures(self) -> list[int]:
+    def lacking_roster(self) -> list[int]:
         """The targets that have yet to get their last step. With none, all threads have moved."""
         moves = {number: self._all_targets[number].moving for number in self.targets}
-        return [number for number, move in moves.items() if move and not move.has_erasures]
+        return [number for number, move in moves.items() if move and not move.has_roster]
 
     def thread_steps(self, source: int, store: Store, size: Callable[[], int]) -> Iterator[Step]:
         """Move a source's threads, about `size()` bytes at a time. After any step, it can be begun again.
@@ -69,8 +69,8 @@ class Family:
         A manifest is on one partition at a time, and its parts are there before it and until it has left.
         """
         old = Changelog(store, self._all_sources[source])
-        erased, self._erasures_checksums[source] = read_erasures(old)
-        self._erased = _merged(self._erased, erased)
+        rows, self._roster_checksums[source] = read_roster(old)
+        self._roster = _merged(self._roster, rows)
 
         def leaving(*prefixes: bytes) -> Iterator[dict[int, list[tuple[bytes, bytes]]]]:
             for prefix in prefixes:
@@ -87,20 +87,20 @@ class Family:
             tombstones = [(key, None) for own in parts.values() for key, _ in own]
             yield {source: [*tombstones, self._head_of(source)]}
 
-    def erasure_steps(self) -> Iterator[Step]:
-        """After all its sources' threads: give each target the voters that any of them has erased."""
-        rows = self._erased
-        # Only an erasure that all sources had settled is known to have reached them all.
+    def roster_steps(self) -> Iterator[Step]:
+        """After all its sources' threads: give each target the voters that any has erased or banned."""
+        rows = self._roster
+        # Only an event that all sources had settled is known to have reached them all.
         rows["stage"][(rows["stage"] != DONE) | (rows["time"] > self._settled)] = WAITING
-        for target in self.lacking_erasures:
-            head, erasures = self._all_targets[target], Erasures.of(rows)
+        for target in self.lacking_roster:
+            head, roster = self._all_targets[target], Roster.of(rows)
             assert head.moving
-            head.moving.has_erasures, changelog = True, Changelog(MemoryStore(), head)
-            erasures.mark_dirty(np.arange(len(rows)))
-            replaced = np.zeros(np.count_nonzero(erasures.dirty), np.int64)
+            head.moving.has_roster, changelog = True, Changelog(MemoryStore(), head)
+            roster.mark_dirty(np.arange(len(rows)))
+            replaced = np.zeros(np.count_nonzero(roster.dirty), np.int64)
             if self._in_place and target in self.sources:
-                replaced[: len(self._erasures_checksums[target])] = self._erasures_checksums[target]
-            erasures.store(changelog, replaced)
+                replaced[: len(self._roster_checksums[target])] = self._roster_checksums[target]
+            roster.store(changelog, replaced)
             yield {target: changelog.take_staged()}
 
     def finish(self, checkpoint: int, *, republish: bool) -> None:
@@ -113,7 +113,7 @@ class Family:
         for head in (self._all_targets[number] for number in self.targets):
             head.checkpoint = head.changed = head.reranked = checkpoint  # So SQL's rows are written again.
             head.settled, head.last_to_settle = self._settled, last_to_settle
-            head.republish_from, head.erase_from, head.moving = "" if republish else None, None, None
+            head.republish_from, head.sweep_from, head.moving = "" if republish else None, None, None
 
     def _by_target(
         self, records: list[tuple[bytes, bytes]], but: int | None
@@ -149,9 +149,11 @@ class Family:
 
 
 def _merged(rows: Records, more: Records) -> Records:
-    """Each voter's first erasure, at the earliest stage that it has anywhere."""
+    """Each voter's first erasure and their status at each time, at the earliest stage that any has."""
     rows = np.concatenate([rows, more])
-    rows = rows[np.lexsort((rows["stage"], rows["time"], rows["mark"], rows["voter"]))]
-    is_first = np.ones(len(rows), np.bool_)
-    is_first[1:] = (np.diff(rows["voter"]) != 0) | (np.diff(rows["mark"]) != 0)
+    keys = rows["voter"], rows["mark"], are_erasures(rows), rows["time"], ~rows["version"], rows["stage"]
+    rows = rows[np.lexsort(keys[::-1])]
+    erases, is_first = are_erasures(rows), np.ones(len(rows), np.bool_)
+    is_first[1:] = (np.diff(rows["voter"]) != 0) | (np.diff(rows["mark"]) != 0) | (erases[1:] != erases[:-1])
+    is_first[1:] |= ~erases[1:] & (np.diff(rows["time"]) != 0)
     return rows.compress(is_first)

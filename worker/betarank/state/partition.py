@@ -16,12 +16,12 @@ from betarank.state import apply, walks
 from betarank.state.cache import Cache, Limit
 from betarank.state.changelog import Changelog, MemoryStore, Record, Store, read_head
 from betarank.state.chores import Chores
-from betarank.state.erasing import Erasing
 from betarank.state.flush import count_casts, dirty_manifests, flush
 from betarank.state.head import Head, other_method
 from betarank.state.listing import Listing, list_comments
 from betarank.state.migration import Converter, delete_old_records
 from betarank.state.rankings import RANKED_COMMENT_BYTES, publish
+from betarank.state.roster_walk import RosterWalk
 from betarank.state.runs import RUN_ENTRIES_MAX, Merging
 from betarank.state.unsent import Unsent
 from betarank.state.votes import ENTRY, THREAD_BITS, Casts
@@ -63,7 +63,7 @@ class PartitionState:
         rerank: bool = False,
         secret: tuple[int, int] | None = None,
     ) -> None:
-        """It reads only the head and the erased voters. With no method, nothing is ranked.
+        """It reads only the head and the roster. With no method, nothing is ranked.
 
         `secret` is for a state that is new.
         """
@@ -72,7 +72,7 @@ class PartitionState:
         self.method, self.changelog = method, Changelog(store, self.head)
         self.cache = Cache(self.changelog, method, limit or Limit())
         self.unsent, self._chores = Unsent(self.cache), Chores(self.cache)
-        self.erasing, self._casts = Erasing(self.cache), Casts.empty()
+        self.roster_walk, self._casts = RosterWalk(self.cache), Casts.empty()
         self._converter: Converter | None = None
         self._merging = Merging(0)
         self._rankings, self._ranking_bytes = list[RankingRecord](), 0
@@ -92,9 +92,15 @@ class PartitionState:
         return threads if len(threads) == count else None
 
     def apply(self, batch: Batch, times: Ints | None = None, threads: Ints | None = None) -> list[Reject]:
-        """Apply events in order. `times` are their event times, and `threads` is what `find` gave."""
+        """Apply events in order. `times` are their event times, and `threads` is what `find` gave.
+
+        Events with no times are a file's: they follow all others, and no earlier one can come.
+        """
         count = len(batch.kind)
-        times = np.zeros(count, np.int64) if times is None else times
+        if times is None:
+            rejects = self.apply(batch, self.head.settled + 1 + np.arange(count), threads)
+            self.settle(self.head.settled + count)
+            return rejects
         if threads is not None:
             return self._apply(batch, times, threads, 0)
         ids, start, rejects = _thread_ids(batch), 0, []
@@ -106,15 +112,15 @@ class PartitionState:
         return rejects
 
     def settle(self, time: int) -> None:
-        """No event up to this time is still on its way, so erasures and closings up to it can be swept."""
+        """No event up to this time is still on its way, so erasures, bans and closings up to it can act."""
         self.head.settled = time
 
     @property
     def untidy(self) -> bool:
         """Whether checkpoints have work to do even if no event comes."""
         head = self.head
-        walking = self.erasing.is_due or head.republish_from is not None
-        return bool(head.migration or walking or self._chores.are_due(self.erasing.horizon))
+        walking = self.roster_walk.is_due or head.republish_from is not None
+        return bool(head.migration or walking or self._chores.are_due(self.roster_walk.horizon))
 
     @property
     def dirty_threads(self) -> int:
@@ -142,8 +148,8 @@ class PartitionState:
             self._migrate(share)
         elif tidy:
             self._tidy(share)
-        if self.erasing.erasures.dirty.any():
-            self.erasing.erasures.store(self.changelog)
+        if self.roster_walk.roster.dirty.any():
+            self.roster_walk.roster.store(self.changelog)
         self._chores.committed()
         self.shrink()
         self.head.drops = dict(self._drops + Counter(self.head.drops))
@@ -159,7 +165,7 @@ class PartitionState:
 
     def listing(self) -> Listing:
         """Every visible comment of an `unranked` state, which it uses up."""
-        while self.erasing.unfinished:
+        while self.roster_walk.unfinished:
             self._checkpoint_in_memory(tidy=True)
         if self._casts.size:  # These votes need counting, but not storing.
             threads, _ = self.cache.hot.take_dirty()
@@ -192,12 +198,13 @@ class PartitionState:
         id_bytes = int(batch.comment.size.sum() + batch.parent.size.sum()) - 2 * TOP_LEVEL * count
         hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
         self._casts, rows = self._casts.with_room(count), np.array([threads, threads])
-        if kinds[Kind.ERASE]:
-            self.erasing.erasures = self.erasing.erasures.with_room(kinds[Kind.ERASE] * len(hot.keys))
+        if about_voters := kinds[Kind.ERASE] + kinds[Kind.VOTER]:
+            self.roster_walk.roster = self.roster_walk.roster.with_room(about_voters * len(hot.keys))
         guess_ids(hot.comment_ids, threads, batch.comment, rows[1])  # Its cache misses overlap.
-        apply.apply_batch(hot, self.erasing.erasures, self._casts, batch, times, self.head.settled, rows)
-        if kinds[Kind.ERASE]:
-            self.erasing.recount()
+        settled, horizon = self.head.settled, self.roster_walk.horizon
+        apply.apply_batch(hot, self.roster_walk.roster, self._casts, batch, times, settled, horizon, rows)
+        if about_voters:
+            self.roster_walk.recount()
         if kinds[Kind.THREAD]:
             closes = (batch.kind == Kind.THREAD) & (batch.status == Word.CLOSED)
             self.head.last_to_settle = int(times[closes].max(initial=self.head.last_to_settle))
@@ -214,9 +221,9 @@ class PartitionState:
         is_dirty, groups = self.dirty_threads > 0, republish
         self.head.checkpoint += always or is_dirty or len(republish) > 0
         if is_dirty:
-            flushed = flush(self.cache, self._casts, self.erasing.horizon, self._merging)
+            flushed = flush(self.cache, self._casts, self.roster_walk.horizon, self._merging)
             self._casts = self._casts.emptied()
-            self._chores.add(flushed.threads)
+            self._chores.add(flushed.threads, flushed.to_relist)
             if self.head.migration or not self.method:
                 return
             self._drops[Drop.STALE_VERSION] += flushed.stale_votes
@@ -230,11 +237,11 @@ class PartitionState:
     def _tidy(self, share: float) -> None:
         """A step of each kind of slow work. Each starts from a cache with nothing dirty, and may drop it."""
         head = self.head
-        if self.erasing.is_due:
-            self.erasing.step(share)
+        if self.roster_walk.is_due:
+            self.roster_walk.step(share)
             self._flush()
-        if self.method and self._chores.are_due(self.erasing.horizon):
-            self._flush(self._chores.step(self.erasing.erasures, self.erasing.horizon, share))
+        if self.method and self._chores.are_due(self.roster_walk.horizon):
+            self._flush(self._chores.step(self.roster_walk.roster, self.roster_walk.horizon, share))
         if head.republish_from is not None:
             groups, self._republish_skip = walks.republish_step(self.cache, self._republish_skip, share)
             self._flush(groups)
@@ -244,16 +251,16 @@ class PartitionState:
         assert progress
         if progress.converted is None:
             self._converter = None
-            if self.erasing.is_due:  # These erasures have no time, so their walk must precede any move.
-                self.erasing.step(share)
+            if self.roster_walk.is_due:  # These erasures have no time, so their walk must precede any move.
+                self.roster_walk.step(share)
                 self._flush()
             elif not delete_old_records(self.changelog, share):
                 head.migration, head.reranked = None, head.checkpoint  # Old rows don't say what SQL lacks.
             return
         self._converter = self._converter or Converter(self.cache, progress)
         if not progress.converted:
-            self.erasing.erasures = self._converter.erasures()
-            self.erasing.recount()
+            self.roster_walk.roster = self._converter.roster()
+            self.roster_walk.recount()
         self._casts = self._converter.step(share)
         self._flush()
         if self.cache.order.crowded:  # Release 0.1.0 had no limit on near ties, so its order may differ.
@@ -281,4 +288,4 @@ def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
 
 def _thread_ids(batch: Batch) -> Texts:
     """Empty for the events that name no thread of this partition."""
-    return batch.thread._replace(size=batch.thread.size * (batch.kind < Kind.ERASE))
+    return batch.thread._replace(size=batch.thread.size * batch.about_threads)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Ints, fitting
-from betarank.events.batch import Word
 from betarank.events.ranking_json import RankingRecord, Rankings, ranking_records
 from betarank.state.cache import Cache
 from betarank.state.recent import all_comments
 
 # Bytes that a comment takes in a ranking, besides its id.
 RANKED_COMMENT_BYTES = 48
-# Comments that one checkpoint publishes again, after a change of method or for a deletion: about 6 MB.
+# Comments that one checkpoint publishes again, for a new method or a thread's status: about 6 MB.
 REPUBLISHED_COMMENTS_MAX = 100_000
 # Comments written in one go, so that the copies on the way stay in the CPU's cache.
 _RANKED_AT_ONCE = 10_000
@@ -30,9 +29,10 @@ def rankings(cache: Cache, groups: Ints, top: int) -> Rankings:
     """A group with nothing to show has a total of 0."""
     hot, threads = cache.hot, cache.hot.threads_of(groups)
     rows, listed = cache.order.best(groups, top)
-    totals = cache.order.sizes(groups) * (hot.threads["status"][threads] != Word.DELETED)
+    totals = cache.order.sizes(groups) * hot.are_listed(threads)
     names = hot.thread_ids.texts.take(threads), hot.parents_of(groups)
-    return Rankings(*names, totals, listed, hot.comment_ids.texts.take(rows), *hot.tallies(rows))
+    _, up, down, pinned, _ = hot.places(rows)
+    return Rankings(*names, totals, listed, hot.comment_ids.texts.take(rows), up, down, pinned)
 
 
 def publish(cache: Cache, groups: Ints) -> list[RankingRecord]:

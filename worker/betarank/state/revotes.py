@@ -11,15 +11,28 @@ import numpy as np
 from betarank.columns.arrays import Ints, Records, fitting, numbered
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
-from betarank.state.apply import wins
 from betarank.state.bloom import BLOCK_BYTES, block_of, may_hold
 from betarank.state.changelog import Changelog
 from betarank.state.hot import count_vote
 from betarank.state.keys import FILTER, VOTERS
 from betarank.state.manifests import OF_VOTERS, Manifests
 from betarank.state.runs import filter_records, keys_of
+from betarank.state.stamps import Stamp, version_after, wins
 from betarank.state.voter_runs import FILTER_BLOCKS, blocks_of, part_of
-from betarank.state.votes import ENTRY, NO_VOTE, SLOT_BITS, Entries, by_slot, last_of_vote, vote_of
+from betarank.state.votes import (
+    ENTRY,
+    FORCED,
+    MUTED,
+    NO_VOTE,
+    SLOT_BITS,
+    TIME_SHIFT,
+    Entries,
+    by_slot,
+    count_entry,
+    last_of_vote,
+    vote_of,
+    weight_of,
+)
 
 # Look-ups made at once, each of which may need 24 bytes; and the records of 4 to 8 KiB read at once.
 _LOOKUPS_AT_ONCE, _RECORDS_AT_ONCE = 2**19, 256
@@ -110,8 +123,8 @@ def _note_held(entries: Records, spans: Texts, span: Ints, casts: Records, cast:
 
 @lean_kernel
 def _hold(held: Ints, entry: Records) -> None:
-    """A vote that is held is its version, and then its time above three bits: a 1, and the vote plus one."""
-    held[0], held[1] = entry["version"], entry["change"] >> 2 << 3 | 4 | entry["mark"] & 3
+    """A vote that is held is its version, and then its `change` with the vote itself, above a bit of 1."""
+    held[0], held[1] = entry["version"], (entry["change"] & ~3 | entry["mark"] & 3) << 1 | 1
 
 
 @lean_kernel
@@ -129,26 +142,41 @@ def _resolve(
         earlier = last_of_vote(out, slot_start, count, cast)
         if earlier >= 0:
             _hold(held[at], out[earlier])
-        vote, time, version, before = vote_of(cast), cast["change"] >> 2, cast["version"], NO_VOTE
-        if held[at, 1]:
-            comment, versioned = comments[cast["row"]], cast["change"] & 1 == 1
-            held_version, held_time, before = held[at, 0], held[at, 1] >> 3, (held[at, 1] & 3) - 1
-            comment["voters"] -= 1
-            if not wins(held_version, held_time, versioned, version, time):
-                count_vote(comment, vote, -1)
-                stale += 1
-                continue
-            count_vote(comment, before, -1)
-            version = max(version, held_version)
-            # A repeat with no version is kept for its time: an earlier change may still be on its way.
-            time = held_time if vote == before and versioned else max(time, held_time)
-            if vote == before and version == held_version and time == held_time:
-                continue
-            last_change = max(last_change, time)
-        else:
-            first_votes[keys[at] >> SLOT_BITS] += 1
         entry = out[count]
         entry["voter"], entry["mark"], entry["comment"] = cast["voter"], cast["mark"], cast["comment"]
-        entry["version"], entry["change"] = version, time << 2 | before + 1
+        entry["version"], entry["change"] = cast["version"], cast["change"] & ~3 | NO_VOTE + 1
+        if held[at, 1]:
+            comment, held_version, held_change = comments[cast["row"]], held[at, 0], held[at, 1] >> 1
+            comment["voters"] -= 1
+            count_vote(comment, vote_of(cast), -weight_of(cast["change"]))  # It was not the first after all.
+            if not _replace(entry, cast["change"], held_version, held_change):
+                stale += 1
+                continue
+            if entry["version"] == held_version and entry["change"] & ~3 | entry["mark"] & 3 == held_change:
+                continue
+            count_entry(comment, entry, weight_of(entry["change"]))
+            last_change = max(last_change, entry["change"] >> TIME_SHIFT)
+        else:
+            first_votes[keys[at] >> SLOT_BITS] += 1
         keys[count], count = keys[at], count + 1
     return count, stale, last_change
+
+
+@lean_kernel
+def _replace(entry: Records, cast_change: int, held_version: int, held_change: int) -> bool:
+    """Make a cast's entry a change of the vote that is held. Returns whether it wins.
+
+    It is muted if that vote is, so that a walk for a ban finds all changes of a vote alike.
+    """
+    stamp = Stamp(cast_change >> TIME_SHIFT, entry["version"], cast_change & 1 == 1, cast_change & FORCED > 0)
+    held_time, before = held_change >> TIME_SHIFT, (held_change & 3) - 1
+    if not wins(stamp, held_version, held_time) or (held_change & FORCED and stamp.time < held_time):
+        return False
+    entry["version"] = version_after(stamp, held_version)
+    # A repeat that is forced or has no version is kept for its time: an earlier change may be on its way.
+    if vote_of(entry) == before and stamp.versioned and not stamp.forced:
+        entry["change"] = held_change
+    else:
+        flags = held_change & MUTED | cast_change & FORCED
+        entry["change"] = max(stamp.time, held_time) << TIME_SHIFT | flags | before + 1
+    return True

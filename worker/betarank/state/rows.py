@@ -10,7 +10,7 @@ REMOVED, LISTED, PINNED = 0, 1, 2
 
 
 class CommentRows(NamedTuple):
-    """Within a group, the published order is (tier, key, weight) descending, then the id's bytes."""
+    """Within a group, the published order is (tier, key, weight) descending, then `created` and the id."""
 
     thread: Texts
     comment: Texts
@@ -22,6 +22,8 @@ class CommentRows(NamedTuple):
     tier: Ints
     key: Floats
     weight: Ints
+    created: Ints
+    """`UNDATED` for none."""
 
 
 class GroupRows(NamedTuple):
@@ -29,6 +31,8 @@ class GroupRows(NamedTuple):
     parent: Texts
     total: Ints
     """Visible comments. It is 0 for a group that has just lost its last."""
+    closed: Ints
+    """1 at the top level of a closed thread, and otherwise 0."""
 
 
 class Rows(NamedTuple):

@@ -1,4 +1,7 @@
-"""Removing the entries of erased voters and of deleted comments from runs, a bounded piece at a time.
+"""Going through stored votes, a bounded piece at a time.
+
+A sweep removes the entries of erased voters and of deleted comments. It mutes those of banned voters, and
+unmutes those of voters who were let back.
 
 A thread's runs are swept from the newest to the oldest. So if one step can't take them all, the tallies in
 between show votes that the voter once had. A cursor is the count of runs that are left. It stays right
@@ -9,22 +12,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Flags, Ints, Records, fitting
+from betarank.columns.arrays import Bytes, Ints, Records, fitting
 from betarank.columns.jit import lean_kernel
 from betarank.events.batch import Word
+from betarank.state.bans import is_banned
 from betarank.state.cache import Cache
-from betarank.state.erasures import SWEEPING, Erasures, find_erasure
-from betarank.state.hot import NONE, UNCONFIRMED, HotSet, confirm, count_vote, touch_comment
+from betarank.state.hot import NONE, UNCONFIRMED, HotSet, confirm, touch_comment
 from betarank.state.manifests import OF_VOTERS, Manifests
 from betarank.state.recent import all_comments
+from betarank.state.roster import SWEEPING, Roster, find_erasure
 from betarank.state.runs import delete_runs
 from betarank.state.voter_runs import read_entries, write_entries
-from betarank.state.votes import NO_VOTE, Entries, vote_before, vote_of
+from betarank.state.votes import (
+    ENTRY,
+    MUTED,
+    NO_VOTE,
+    TIME_SHIFT,
+    Entries,
+    Voter,
+    count_entry,
+    vote_before,
+    weight_of,
+)
 
 # Entries that one step reads, and may have to rewrite: 16 MiB.
 STEP_ENTRIES = 2**19
 # Threads that one step of any walk looks at.
 STEP_THREADS = 2**12
+
+# What a step has to do to an entry, as bits.
+_REMOVE, _TOGGLE = 1, 2
 
 
 class Swept(NamedTuple):
@@ -35,21 +52,30 @@ class Swept(NamedTuple):
 
 
 def sweep(
-    cache: Cache, erasures: Erasures, ids: list[bytes], cursor: int | None, share: float, *, deleted: bool
+    cache: Cache,
+    roster: Roster,
+    horizon: int,
+    ids: list[bytes],
+    cursor: int | None,
+    share: float,
+    *,
+    deleted: bool,
 ) -> Swept:
     """One step over the first of these threads. Nothing may be dirty, and a flush must follow.
 
-    Only threads with an erased voter are loaded, unless they are known to have `deleted` comments.
+    Only threads with an entry to change are loaded, unless they are known to have `deleted` comments.
     """
     changelog, manifests = cache.changelog, Manifests.read(cache.changelog, ids)
     taken, swept = _next_runs(manifests, cursor, share * STEP_ENTRIES)
     runs = manifests.runs.take(taken)
     in_runs, own = read_entries(changelog, ids, runs), Entries.of(manifests.entries)
-    both = (in_runs.rows, runs["owner"][in_runs.owner]), (own.rows, own.owner)
+    entries = np.concatenate([in_runs.rows.view(np.uint8), own.rows.view(np.uint8)]).view(ENTRY)
+    owner = np.append(runs["owner"][in_runs.owner], own.owner)
+    todo = np.zeros(len(entries), np.uint8)
+    _survey(roster, entries, owner, _ban_times(manifests.threads, changelog.head.settled, horizon), todo)
 
     affected = np.full(len(ids), deleted)
-    for rows, owner in both:
-        _flag_erased(erasures, rows, owner, affected)
+    affected[owner[todo > 0]] = True
     chosen = np.flatnonzero(affected[: swept.done + 1])
     threads = cache.hold([ids[each] for each in chosen.tolist()])
     if len(threads) < len(chosen):
@@ -58,15 +84,22 @@ def sweep(
     places = np.full((len(ids), 2), NONE)
     comments, places[chosen, 1] = all_comments(cache.hot, threads)
     places[chosen, 0] = threads
-    keep_in_runs, keep_own = np.ones(len(in_runs.rows), np.bool_), np.ones(len(own.rows), np.bool_)
-    for (rows, owner), keep in zip(both, (keep_in_runs, keep_own), strict=True):
-        _remove(cache.hot, erasures, rows, owner, places, comments, keep)
+    _carry_out(cache.hot, roster, entries, owner, places, comments, todo)
 
-    if not (keep_in_runs.all() and keep_own.all()):
-        shrunk = np.unique(in_runs.owner[~keep_in_runs])
-        manifests = _rewrite_runs(cache, manifests, taken, in_runs.where(keep_in_runs), shrunk)
-        manifests._replace(entries=own.where(keep_own).packed(len(ids))).take(chosen).write(changelog)
+    if todo.any():
+        count, keep = len(in_runs.rows), todo & _REMOVE == 0
+        changed = np.unique(in_runs.owner[todo[:count] > 0])
+        kept = Entries(entries[:count], in_runs.owner).where(keep[:count])
+        manifests = _rewrite_runs(cache, manifests, taken, kept, changed)
+        own = Entries(entries[count:], own.owner).where(keep[count:])
+        manifests._replace(entries=own.packed(len(ids))).take(chosen).write(changelog)
     return swept
+
+
+def _ban_times(threads: Records, settled: int, horizon: int) -> Ints:
+    """For each thread, the time whose bans apply to it. It is -1 once a closing has made it final."""
+    before_closing = np.where(threads["closed_at"] > horizon, threads["closed_at"] - 1, -1)
+    return np.where(threads["status"] == Word.ABSENT, settled, np.minimum(before_closing, settled))
 
 
 def _next_runs(manifests: Manifests, cursor: int | None, entries_max: float) -> tuple[Ints, Swept]:
@@ -82,10 +115,10 @@ def _next_runs(manifests: Manifests, cursor: int | None, entries_max: float) -> 
     return np.sort(left[:count]), Swept(done, int(np.count_nonzero(owner[left[count:]] == done)))
 
 
-def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries, shrunk: Ints) -> Manifests:
-    """The owners of `kept`, and `shrunk`, are indices into `taken`."""
+def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries, changed: Ints) -> Manifests:
+    """The owners of `kept`, and `changed`, are indices into `taken`."""
     runs, packed = manifests.runs.copy(), kept.packed(len(taken))
-    emptied, rewritten = shrunk[packed.size[shrunk] == 0], shrunk[packed.size[shrunk] > 0]
+    emptied, rewritten = changed[packed.size[changed] == 0], changed[packed.size[changed] > 0]
     delete_runs(cache.changelog, manifests.ids, runs.take(taken[emptied]))
     again = runs.take(taken[rewritten])
     write_entries(cache.changelog, manifests.ids, again, packed.take(rewritten), again=True)
@@ -94,51 +127,62 @@ def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries
 
 
 @lean_kernel
-def _erasure_of(erasures: Erasures, entry: Records) -> int:
-    row = find_erasure(erasures, (entry["voter"], np.int64(entry["mark"] & ~3)))  # type: ignore[arg-type]
-    return row if row != NONE and erasures.rows[row]["stage"] == SWEEPING else NONE
+def _voter_in(entry: Records) -> Voter:
+    return entry["voter"], np.int64(entry["mark"] & ~3)  # type: ignore[return-value]
 
 
 @lean_kernel
-def _flag_erased(erasures: Erasures, entries: Records, owner: Ints, affected: Flags) -> None:
-    for at in range(len(entries)):
-        if _erasure_of(erasures, entries[at]) != NONE:
-            affected[owner[at]] = True
+def _survey(roster: Roster, entries: Records, owner: Ints, ban_times: Ints, todo: Bytes) -> None:
+    """Note what the roster asks of each entry."""
+    for at, entry in enumerate(entries):
+        erasure, time = find_erasure(roster, _voter_in(entry)), ban_times[owner[at]]
+        if erasure != NONE:
+            time = min(time, roster.rows[erasure]["time"])  # A later ban is dropped, even if it came first.
+            todo[at] = _REMOVE * (roster.rows[erasure]["stage"] == SWEEPING)
+        if time >= 0 and is_banned(roster, _voter_in(entry), time) != (entry["change"] & MUTED > 0):
+            todo[at] |= _TOGGLE
 
 
 @lean_kernel
-def _remove(
-    hot: HotSet, erasures: Erasures, entries: Records, owner: Ints, places: Ints, comments: Ints, keep: Flags
+def _carry_out(
+    hot: HotSet, roster: Roster, entries: Records, owner: Ints, places: Ints, comments: Ints, todo: Bytes
 ) -> None:
-    """`places` has each owner's row, or `NONE` to pass it over, and where its rows begin in `comments`."""
+    """Correct the tallies, and leave in `todo` what was done.
+
+    `places` has each owner's row, or `NONE` to pass it over, and where its rows begin in `comments`.
+    """
     for at, entry in enumerate(entries):
         thread_row = places[owner[at], 0]
         if thread_row == NONE:
+            todo[at] = 0
             continue
-        row, erasure = comments[places[owner[at], 1] + entry["comment"]], _erasure_of(erasures, entry)
-        thread, comment = hot.threads[thread_row], hot.comments[row]
-        if erasure == NONE and comment["status"] != Word.DELETED:
-            continue
-        keep[at], is_first = False, vote_before(entry) == NO_VOTE
-        comment["voters"] -= is_first
-        thread["voter_records"] -= is_first
-        touch_comment(hot, thread_row, row)
-        if erasure != NONE:
-            _undo(thread, comment, entry, erasures.rows[erasure], erasure)
+        row = comments[places[owner[at], 1] + entry["comment"]]
+        thread, comment, is_erased = hot.threads[thread_row], hot.comments[row], todo[at] & _REMOVE
+        if todo[at] & _TOGGLE:
+            count_entry(comment, entry, 1 if entry["change"] & MUTED else -1)
+            entry["change"] ^= MUTED
+        if is_erased or comment["status"] == Word.DELETED:
+            todo[at], is_first = _REMOVE, vote_before(entry) == NO_VOTE
+            comment["voters"] -= is_first
+            thread["voter_records"] -= is_first
+        if is_erased:
+            erasure = find_erasure(roster, _voter_in(entry))
+            _undo(thread, comment, entry, roster.rows[erasure], erasure)
+        if todo[at]:
+            touch_comment(hot, thread_row, row)
 
 
 @lean_kernel
 def _undo(thread: Records, comment: Records, entry: Records, erasure: Records, number: int) -> None:
     """Take back a change that came after its voter's erasure, or that the erasure retracts."""
-    came_after = entry["change"] >> 2 > erasure["time"]
-    # An erasure comes after a closing of its own time. Events with no time go by their arrival.
+    came_after = entry["change"] >> TIME_SHIFT > erasure["time"]
+    # An erasure comes after a closing of its own time. Those of release 0.1.0 go by their arrival.
     came_first = erasure["time"] < thread["closed_at"] or (
         erasure["time"] == 0 and number < thread["erasures_before"]
     )
     was_open = thread["status"] == Word.ABSENT or came_first
-    if came_after or (was_open and erasure["mode"] == Word.RETRACT):
-        count_vote(comment, vote_of(entry), -1)
-        count_vote(comment, vote_before(entry), 1)
+    if came_after or (was_open and erasure["word"] == Word.RETRACT):
+        count_entry(comment, entry, -weight_of(entry["change"]))
     if not came_after:
         confirm(comment)
     elif not comment["voters"] and comment["status_version"] == UNCONFIRMED:

@@ -112,7 +112,9 @@ class Unsent:
         for walk in self._walks:
             ahead = np.array([each >= walk.start for each in ids], np.bool_)
             since[ahead] = np.minimum(since[ahead], walk.after)
-        comments, counts = changed_since(self._cache.hot, threads, since)
+        hot = self._cache.hot
+        since[hot.threads["toggled"][threads] > since] = EVER  # SQL has no rows of a hidden thread.
+        comments, counts = changed_since(hot, threads, np.where(hot.are_listed(threads), since, now))
         count = fitting(counts + 1, rows_max)
         for each in ids[:count]:
             self._threads.pop(each, None)
@@ -124,21 +126,22 @@ class Unsent:
 def _rows(cache: Cache, threads: Ints, since: Ints, comments: Ints, counts: Ints) -> Rows:
     """`comments` starts with the `counts` comments that changed in each thread after its `since`."""
     hot, names = cache.hot, cache.hot.thread_ids.texts
-    deleted = hot.threads["status"][threads] == Word.DELETED
-    alive = ~deleted.repeat(counts)
-    comments, after = comments[: len(alive)][alive], np.maximum(since, 0).repeat(counts)[alive]
+    after = np.maximum(since, 0).repeat(counts)
+    comments = comments[: len(after)]
     fields = hot.comments.take(comments)
-    resized = threads[~deleted & (hot.threads["resized"][threads] > np.maximum(since, 0))]
+    resized = threads[hot.are_listed(threads) & (hot.threads["resized"][threads] > np.maximum(since, 0))]
     groups = np.concatenate([2 * resized, 2 * comments[fields["resized"] > after] + 1])
 
     # A comment that has only been named as a parent has no row.
     exists = (fields["status"] != Word.ABSENT) | (fields["status_version"] == UNCONFIRMED)
     changed = exists & (fields["changed"] > after)
-    comments, status, pinned = comments[changed], fields["status"][changed], fields["pinned"][changed]
-    up, down = hot.tallies(comments)
+    comments, status = comments[changed], fields["status"][changed]
+    _, up, down, pinned, created = hot.places(comments)
     counted = (status == Word.VISIBLE) | (status == Word.HIDDEN)
+    of_groups = hot.threads_of(groups)
+    closed = ((hot.threads["status"][of_groups] == Word.CLOSED) & (groups & 1 == 0)).astype(np.int64)
     return Rows(
-        names.take(threads[deleted | (since == EVER)]),
+        names.take(threads[(hot.threads["status"][threads] == Word.DELETED) | (since == EVER)]),
         CommentRows(
             names.take(hot.comment_ids.scope[comments]),
             hot.comment_ids.texts.take(comments),
@@ -147,6 +150,7 @@ def _rows(cache: Cache, threads: Ints, since: Ints, comments: Ints, counts: Ints
             down * counted,
             np.where(status == Word.VISIBLE, LISTED + pinned, REMOVED).astype(np.int64),
             *cache.order.sort_values(comments),
+            created,
         ),
-        GroupRows(names.take(hot.threads_of(groups)), hot.parents_of(groups), cache.order.sizes(groups)),
+        GroupRows(names.take(of_groups), hot.parents_of(groups), cache.order.sizes(groups), closed),
     )

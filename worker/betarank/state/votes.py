@@ -4,7 +4,7 @@ A voter is known by 94 bits of a keyed hash of their id; the id itself is kept n
 taken for one only if they share all those bits and meet on one comment, or one of them was erased.
 
 A stored entry is one change of one vote, with the vote before it. So an erasure can undo any of a voter's
-changes, wherever it is stored, without knowing the others.
+changes, and a ban can mute it, wherever it is stored and without knowing the others.
 """
 
 from typing import NamedTuple
@@ -21,13 +21,16 @@ ENTRY = np.dtype(
     [
         ("voter", "<i8"),
         ("version", "<i8"),
-        ("change", "<i8"),  # The event time, above two bits that hold the vote before plus one.
+        ("change", "<i8"),  # The event time, above `MUTED`, `FORCED` and the vote before plus one.
         ("comment", "<i4"),  # Its number in its thread.
         ("mark", "<i4"),  # 30 more bits of the voter's hash, above two bits that hold the vote plus one.
     ]
 )
-# A vote that has been taken in. The last bits of its `change` say whether it has a version.
+# A vote that has been taken in. The last bit of its `change` says whether it has a version.
 CAST = np.dtype([("thread", "i4"), ("row", "i4"), *ENTRY.descr])
+
+TIME_SHIFT, MUTED, FORCED = 4, 8, 4
+"""The bits of a `change`. A muted entry is a banned voter's, and is not in its comment's tally."""
 
 NO_VOTE = 2
 """What a vote was before its voter's first event on the comment."""
@@ -106,16 +109,29 @@ def voter_of(keys: Ints, key: int, texts: Texts, i: int) -> Voter:
 
 
 @lean_kernel
-def cast_vote(hot: HotSet, casts: Casts, thread: int, row: int, voter: Voter, vote: int) -> Records:
-    """Count a vote, and return its record for the caller to give it a `version` and a `change`."""
+def cast_vote(
+    hot: HotSet, casts: Casts, thread: int, row: int, voter: Voter, vote: int, version: int, change: int
+) -> None:
+    """Count a vote, unless its `change` is muted."""
     cast, comment = casts.rows[casts.used[0]], hot.comments[row]
     casts.used[0] += 1
     cast["voter"], cast["mark"], cast["comment"] = voter[0], voter[1] | vote + 1, comment["number"]
-    cast["thread"], cast["row"] = thread, row
-    count_vote(comment, vote, np.int64(1))  # type: ignore[arg-type]
+    cast["thread"], cast["row"], cast["version"], cast["change"] = thread, row, version, change
+    count_vote(comment, vote, weight_of(change))
     comment["voters"] += 1
     touch_comment(hot, thread, row)
-    return cast  # type: ignore[no-any-return]
+
+
+@lean_kernel
+def weight_of(change: int) -> int:
+    return 0 if change & MUTED else 1
+
+
+@lean_kernel
+def count_entry(comment: Records, entry: Records, times: int) -> None:
+    """Add a change to its comment's tally, or with `times` of -1 take it back."""
+    count_vote(comment, vote_of(entry), times)
+    count_vote(comment, vote_before(entry), -times)
 
 
 @lean_kernel
@@ -168,8 +184,8 @@ def by_slot(entries: Entries) -> tuple[Records, Ints]:
 def merge(older: list[Entries], new: Entries, horizon: int) -> Entries:
     """All entries by owner and slot. `older` has the oldest first, and `new` is in that order already.
 
-    A change replaces the one before it unless an erasure could yet come between them. None can up to the
-    event time `horizon`.
+    A change replaces the one before it unless an erasure could yet come between them, or a ban has reached
+    only one of them. No erasure can up to the event time `horizon`.
     """
     rows = np.concatenate([part.rows.view(np.uint8) for part in older]).view(ENTRY)
     rows, keys = by_slot(Entries(rows, np.concatenate([part.owner for part in older])))
@@ -207,13 +223,14 @@ def _merge(
             entry, next_new = new[next_new], next_new + 1
         if key != slot_key:
             slot_key, slot_start = key, count
-        last, time = last_of_vote(out, slot_start, count, entry), entry["change"] >> 2
-        if last >= 0 and (
-            time <= max(horizon, out[last]["change"] >> 2) or count - slot_start >= CHANGES_MAX
+        last, time = last_of_vote(out, slot_start, count, entry), entry["change"] >> TIME_SHIFT
+        joins = last >= 0 and (entry["change"] ^ out[last]["change"]) & MUTED == 0
+        if joins and (
+            time <= max(horizon, out[last]["change"] >> TIME_SHIFT) or count - slot_start >= CHANGES_MAX
         ):
             before = out[last]["change"] & 3
             out[last] = entry
-            out[last]["change"] = time << 2 | before
+            out[last]["change"] = entry["change"] & ~3 | before
         else:
             out[count], owner[count], count = entry, key >> SLOT_BITS, count + 1
     return count

@@ -15,7 +15,7 @@ def _packed(query: TextClause, id_column: str, *number_columns: str) -> Executab
     return select(*packs).select_from(query.columns().subquery())
 
 
-_BEST_FIRST = "tier DESC, sort_key DESC, weight DESC, comment"
+_BEST_FIRST = "tier DESC, sort_key DESC, weight DESC, created, comment"
 _TOTAL_UNDER = f"(SELECT total FROM {groups} WHERE thread = :thread AND parent = {{}})"
 _REMOVED_REPLIES = f"{comments} WHERE thread = :thread AND parent = given.id AND tier = {REMOVED}"
 # The ids in a JSON array, each with its index there.

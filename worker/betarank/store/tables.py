@@ -4,6 +4,7 @@ import numpy as np
 from sqlalchemy import BigInteger, Column, Integer, MetaData, SmallInteger, Table, Text
 
 from betarank.columns.arrays import Floats, Ints
+from betarank.order.created import UNDATED
 
 FORMAT = "0002"
 """The stored format's version: the newest revision in `migrations/versions`."""
@@ -25,6 +26,7 @@ comments = Table(
     Column("thread", _Id, primary_key=True),
     Column("comment", _Id, primary_key=True),
     Column("parent", _Id, nullable=False),
+    Column("created", BigInteger, nullable=False, server_default=str(UNDATED)),
 )
 
 groups = Table(
@@ -34,6 +36,7 @@ groups = Table(
     Column("partition", Integer, nullable=False),
     Column("thread", _Id, primary_key=True),
     Column("parent", _Id, primary_key=True),
+    Column("closed", SmallInteger, nullable=False, server_default="0"),
 )
 
 marks = Table(

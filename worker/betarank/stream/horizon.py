@@ -1,6 +1,6 @@
 """Finding out that no event up to some time is still on its way to a partition.
 
-An erasure waits for that, and so does the freeing of what a late erasure could still need. Each owner tells
+An erasure or a ban waits for that, and so does the freeing of what a late one could need. Each owner tells
 how far it has come with the group's offset, which it commits in the same transaction as what it forwards.
 """
 
@@ -131,9 +131,9 @@ class Settler:
                 state.settle(horizon.time)
                 self._advancing = None
         settled, goal = state.head.settled, state.head.last_to_settle
-        urgent = state.erasing.last_time > settled
+        urgent = state.roster_walk.last_time > settled
         if self._awaited <= settled:
-            self._awaited = state.erasing.last_time
+            self._awaited = state.roster_walk.last_time
             status.erasure_waiting_since = time.monotonic() if urgent else None
             if urgent:
                 self.close()  # It may be waiting at leisure.

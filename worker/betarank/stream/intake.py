@@ -95,7 +95,7 @@ class Intake:
                 self.writes[self.topics.forwarded.name, target].append((key, value, []))
                 self.write_bytes += len(value)
             self.forwards += len(rows)
-            batch.kind[rows[batch.kind[rows] != Kind.ERASE]] = Kind.SKIP  # An erasure applies here too.
+            batch.kind[rows[batch.about_threads[rows]]] = Kind.SKIP  # The others apply here too.
 
     def _reject(self, rejected: Rejected) -> None:
         self.rejected.append(rejected)
@@ -109,10 +109,10 @@ class Intake:
 
 
 def _skip_applied(place: Place, records: Records, batch: Batch) -> None:
-    """Pass over the events that a restored state holds already. An erasure does no harm twice."""
+    """Pass over the events that a restored state holds already. One about a voter does no harm twice."""
     for applied in place.applied:
         ends = np.zeros(applied.partitions, np.int64)
         ends[list(applied.ends)] = list(applied.ends.values())
         is_applied = records.offset < ends[partitions_of(batch.thread, applied.partitions)]
-        batch.kind[is_applied & (batch.kind < Kind.ERASE)] = Kind.SKIP
+        batch.kind[is_applied & batch.about_threads] = Kind.SKIP
     place.applied = [each for each in place.applied if max(each.ends.values()) > records.offset[-1] + 1]

@@ -301,5 +301,6 @@ class Lease:
         status, head, cache = self._status, state.head, state.cache
         status.comments, status.voter_records = head.comments, head.voter_records
         status.state_bytes, status.store_bytes = cache.nbytes, self._replica.store.nbytes
-        status.erasures_unfinished = state.erasing.unfinished
+        status.bans_unfinished = state.roster_walk.unfinished_bans
+        status.erasures_unfinished = state.roster_walk.unfinished - status.bans_unfinished
         self._worker.status.loads, cache.loads = self._worker.status.loads + cache.loads, 0

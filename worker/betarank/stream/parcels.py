@@ -12,7 +12,7 @@ import numpy as np
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
-from betarank.events.batch import Batch, Kind
+from betarank.events.batch import Batch
 from betarank.events.partition import partitions_of
 from betarank.kafka.records import Records
 from betarank.state.clock import TICKS_A_MILLISECOND
@@ -45,13 +45,13 @@ class Parcel(NamedTuple):
 
 
 def route(batch: Batch, partitions: int, here: int = -1) -> dict[int, Ints]:
-    """The rows for each partition but this one. An erasure goes to all, any other event to its thread's."""
-    homes, erasure = partitions_of(batch.thread, partitions), batch.kind == Kind.ERASE
-    away = (homes != here) & (batch.kind < Kind.ERASE)
-    if not (away | erasure).any():
+    """The rows for each partition but this one. An event goes to its thread's, or with none to all."""
+    homes, to_all = partitions_of(batch.thread, partitions), batch.about_voters
+    away = (homes != here) & batch.about_threads
+    if not (away | to_all).any():
         return {}
-    targets = range(partitions) if erasure.any() else np.unique(homes[away]).tolist()
-    return {each: np.flatnonzero(erasure | (away & (homes == each))) for each in targets if each != here}
+    targets = range(partitions) if to_all.any() else np.unique(homes[away]).tolist()
+    return {each: np.flatnonzero(to_all | (away & (homes == each))) for each in targets if each != here}
 
 
 def pack(parcel: Parcel, rows: Ints) -> Iterator[bytes]:

@@ -24,6 +24,7 @@ class PartitionStatus:
     comments: int = 0
     voter_records: int = 0
     erasures_unfinished: int = 0
+    bans_unfinished: int = 0
     state_bytes: int = 0
     """In memory."""
     store_bytes: int = 0

@@ -18,6 +18,7 @@ _EVENTS = (
     '{"type": "counts", "thread": "t", "comment": "b", "up": 3, "down": 0}',
     *(f'{{"thread": "t", "comment": "c", "vote": 1, "voter": {n}}}' for n in range(MANIFEST_ENTRIES_MAX + 2)),
     '{"type": "erase", "voter": 0, "mode": "retract"}',
+    '{"type": "thread", "thread": "u", "status": "hidden"}',
 )
 
 

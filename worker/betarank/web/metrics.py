@@ -100,7 +100,7 @@ class _StatusCollector(Collector):
             gauge("betarank_sql_failing_seconds", "Time for which SQL has been failing", "sql_failing_since"),
             gauge(
                 "betarank_erasure_waiting_seconds",
-                "Age of the oldest erasure that waits for other partitions",
+                "Age of the oldest erasure or ban that waits for other partitions",
                 "erasure_waiting_since",
             ),
             gauge("betarank_state_comments", "Comments stored", "comments"),
@@ -110,6 +110,7 @@ class _StatusCollector(Collector):
             gauge(
                 "betarank_erasures_unfinished", "Erased voters whose records remain", "erasures_unfinished"
             ),
+            gauge("betarank_bans_unfinished", "Bans and unbans still being applied", "bans_unfinished"),
         ]
 
 

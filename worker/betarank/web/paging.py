@@ -9,6 +9,7 @@ from aiohttp import web
 
 from betarank.columns.texts import Texts
 from betarank.order.arrange import arrange
+from betarank.order.groups import Places
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store.queries import Comment, Comments, Snapshot
@@ -97,8 +98,9 @@ class OtherOrder(StoredOrder):
     def _best(self, parent: str, after: Comment | None, count: int) -> list[Comment]:
         """The last comment shown takes part with the tally that it had then, and marks where to go on."""
         group = self._columns(self._blocks(parent, instead=after))
+        zeros = np.zeros_like(group.up)
         order = arrange(
-            self._method, group.comment, np.zeros_like(group.up), group.up, group.down, group.tier == PINNED
+            self._method, group.comment, Places(zeros, group.up, group.down, group.tier == PINNED, zeros)
         )
         start = int(np.argmin(order)) + 1 if after else 0
         return group.rows(order[start : start + count])

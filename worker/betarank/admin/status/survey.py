@@ -151,7 +151,7 @@ def _fill_in(partition: Partition, head: Head, position: Position | None) -> Non
         partition.store_bytes = position.store_bytes if position else 0
     work = {
         "stored format 1 is not yet converted": head.migration,
-        "removing erased voters' votes": head.erase_from,
+        "applying erasures and bans": head.sweep_from,
         "publishing all rankings again": head.republish_from,
         "being restored" if head.moving and head.moving.backup else "being resized": head.moving,
     }

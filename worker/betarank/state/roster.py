@@ -1,0 +1,146 @@
+"""The voters who have been erased, banned or let back. Every vote is checked against them, in memory.
+
+A voter has at most one row for an erasure. `bans` says what their other rows mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from betarank.columns.arrays import Flags, Ints, Records, with_room
+from betarank.columns.index import CODE_MASK, add_entry, fitted, probe
+from betarank.columns.jit import lean_kernel
+from betarank.columns.texts import Texts
+from betarank.events.batch import Word
+from betarank.state.changelog import Changelog
+from betarank.state.hot import NONE
+from betarank.state.keys import ROSTER
+from betarank.state.votes import Voter
+
+WAITING, SWEEPING, DONE = range(3)
+"""A row's stage: before, in or after the walk that brings its voter's votes into line with it."""
+
+ROSTER_ROW = np.dtype(
+    [
+        ("voter", "<i8"),  # With `mark`, as in a vote's entry.
+        ("time", "<i8"),  # An event time.
+        ("version", "<i8"),
+        ("mark", "<i4"),
+        ("word", "<i2"),  # A `Word`: an erasure's mode, or a voter's status.
+        ("stage", "i1"),
+        ("firm", "?"),  # Whether its event was forced or had no version, so that it beats all earlier ones.
+    ]
+)
+_RECORD_ROWS = 64
+
+
+class Roster(NamedTuple):
+    """The record `roster/N` holds 64 rows."""
+
+    rows: Records
+    slots: Ints
+    dirty: Flags
+    """For each record, whether it differs from the changelog."""
+    used: Ints
+    """One number: the rows in use."""
+
+    @staticmethod
+    def of(rows: Records) -> "Roster":
+        empty = Roster(rows, np.zeros(0, np.int64), np.zeros(0, np.bool_), np.array([len(rows)]))
+        roster = empty.with_room(1)
+        _index_all(roster)
+        return roster
+
+    @staticmethod
+    def load(changelog: Changelog) -> "Roster":
+        return Roster.of(read_roster(changelog)[0])
+
+    def store(self, changelog: Changelog, old_checksums: Ints | None = None) -> None:
+        """Stage the records that have changed. `old_checksums` is as in `Changelog.replace`."""
+        records, data = np.flatnonzero(self.dirty), self.in_use.view(np.uint8)
+        size = _RECORD_ROWS * ROSTER_ROW.itemsize
+        payloads = Texts(data, records * size, np.minimum(size, len(data) - records * size))
+        changelog.replace(_keys(records.tolist()), payloads, old_checksums)
+        changelog.head.roster, self.dirty[records] = len(self.in_use), False
+        changelog.head.erasures = int(np.count_nonzero(are_erasures(self.in_use)))
+
+    def with_room(self, more: int) -> "Roster":
+        rows = len(self.in_use) + more
+        dirty = with_room(self.dirty, rows // _RECORD_ROWS + 1)
+        return Roster(with_room(self.rows, rows), fitted(self.slots, rows), dirty, self.used)
+
+    def set_stage(self, chosen: Flags, stage: int) -> None:
+        self.in_use["stage"][chosen] = stage
+        self.mark_dirty(np.flatnonzero(chosen))
+
+    def mark_dirty(self, rows: Ints) -> None:
+        self.dirty[rows // _RECORD_ROWS] = True
+
+    @property
+    def in_use(self) -> Records:
+        return self.rows[: self.used[0]]
+
+    @property
+    def nbytes(self) -> int:
+        return self.in_use.nbytes + self.slots.nbytes
+
+
+def are_erasures(rows: Records) -> Flags:
+    flags: Flags = rows["word"] < Word.BANNED
+    return flags
+
+
+def read_roster(changelog: Changelog) -> tuple[Records, Ints]:
+    """The stored rows, and the checksums of their records."""
+    payloads, checksums = changelog.read(_keys(range(-(-changelog.head.roster // _RECORD_ROWS))))
+    return payloads.data.view(ROSTER_ROW), checksums
+
+
+def _keys(records: range | list[int]) -> list[bytes]:
+    return [b"%b%d" % (ROSTER, number) for number in records]
+
+
+@lean_kernel
+def first_row(roster: Roster, voter: Voter, of_erasure: bool) -> tuple[int, int]:
+    """The voter's erasure or one of their other rows, or `NONE`; and a place for `next_row`."""
+    return next_row(roster, voter, of_erasure, voter[0] & CODE_MASK) if roster.used[0] else (NONE, 0)
+
+
+@lean_kernel
+def next_row(roster: Roster, voter: Voter, of_erasure: bool, at: int) -> tuple[int, int]:
+    while True:
+        row, at = probe(roster.slots, voter[0] & CODE_MASK, at)
+        if row == NONE:
+            return row, at
+        found = roster.rows[row]
+        if (found["voter"], found["mark"]) == voter and (found["word"] < Word.BANNED) == of_erasure:
+            return row, at
+
+
+@lean_kernel
+def find_erasure(roster: Roster, voter: Voter) -> int:
+    """The row, or `NONE`."""
+    return first_row(roster, voter, np.bool_(True))[0]  # type: ignore[arg-type]
+
+
+@lean_kernel
+def add_row(roster: Roster, voter: Voter) -> int:
+    """There must be room, and the caller must fill it."""
+    row = roster.used[0]
+    roster.used[0] += 1
+    add_entry(roster.slots, voter[0] & CODE_MASK, row)
+    roster.rows[row]["voter"], roster.rows[row]["mark"] = voter
+    return int(row)
+
+
+@lean_kernel
+def changing(roster: Roster, row: int) -> Records:
+    """The row, which will be stored again."""
+    roster.dirty[row // _RECORD_ROWS] = True
+    return roster.rows[row]  # type: ignore[no-any-return]
+
+
+@lean_kernel
+def _index_all(roster: Roster) -> None:
+    for row in range(roster.used[0]):
+        add_entry(roster.slots, roster.rows[row]["voter"] & CODE_MASK, row)
