@@ -22,6 +22,10 @@ def erasure(voter, mode="retract"):
     return {"type": "erase", "voter": voter, "mode": mode}
 
 
+def ban(voter, status):
+    return {"type": "voter", "voter": voter, "status": status}
+
+
 def closing(thread):
     return {"type": "thread", "thread": thread, "status": "closed"}
 
@@ -33,14 +37,16 @@ def steps_of(events):
 
 
 def order_matters(a, b):
-    if "mode" in a or "mode" in b:
-        return a.get("voter") == b.get("voter") or "status" in a or "status" in b
+    kinds = {a.get("type"), b.get("type")}
+    if kinds & {"erase", "voter"}:
+        return "thread" in kinds or (a.get("voter") == b.get("voter") and kinds != {"voter", None})
     return a["thread"] == b["thread"]
 
 
 EVENTS = (
     st.builds(vote, THREADS, st.none() | VOTERS)
     | st.builds(erasure, VOTERS, st.sampled_from(["retract", "anonymise"]))
+    | st.builds(ban, VOTERS, st.sampled_from(["banned", "active"]))
     | st.builds(closing, THREADS)
 )
 

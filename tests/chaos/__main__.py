@@ -83,12 +83,16 @@ def main(seed, times):
         for worker in list(trial.running):
             trial.stop(worker)
     assert fired == times, f"only {fired} fired"
-    assert truth.raced_erasures, "no erasure came through another partition and before a closing"
+    assert all(truth.races), "no erasure, or no ban, came through another partition and before a closing"
     shutil.rmtree(folder)
     tallies = sum(len(states) for reader in (trial.topic, trial.sql) for states in reader.seen.values())
     print(f"Seed {seed} passed in {time.monotonic() - start:.0f} s: {dict(fired)}")
     print(f"{truth.records:,} records, {len(truth.rejected):,} of them rejected")
-    print(f"{truth.raced_erasures:,} erasures through another partition, between votes and a closing")
+    print(
+        "{:,} erasures and {:,} bans through another partition, between votes and a closing".format(
+            *truth.races
+        )
+    )
     print(
         f"{trial.topic.reads:,} rankings and {trial.sql.reads:,} SQL snapshots, with {tallies:,} new tallies"
     )

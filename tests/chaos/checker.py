@@ -4,7 +4,7 @@ import json
 from bisect import bisect_left
 from collections import defaultdict
 from heapq import merge
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 
 from tests.chaos.load import RACE
 from tests.reference_threads import Model
@@ -23,7 +23,7 @@ class Truth:
         """The partition and the first and last offset that each rejected record must stand for."""
         self._steps = defaultdict(lambda: defaultdict(list))
         """For each (thread, comment) and (parent, up, down), the steps after which a reader may see it."""
-        self._retracted = defaultdict(list)
+        self._retracted, self._ever_banned = defaultdict(list), set()
         partitions = defaultdict(list)
         for record in records:
             partition, offset = record.partition(), record.offset()
@@ -37,8 +37,10 @@ class Truth:
                 self.rejected.append((record.partition(), record.offset(), record.offset()))
 
     @property
-    def raced_erasures(self):
-        return sum(thread.startswith(RACE) for thread in self.model.ended)
+    def races(self):
+        """How many had an erasure, and how many a ban."""
+        ended = {thread for thread in self.model.ended if thread.startswith(RACE)}
+        return len(ended & self.model.erased), len(ended & self._ever_banned)
 
     def objections(self, reader):
         """What this reader should never have seen. A comment may go back once for each restore."""
@@ -64,12 +66,17 @@ class Truth:
                     if event["voter"] in comment.votes:
                         self._retracted[thread, name].append(comment.votes[event["voter"]][0])
                         touched.append((thread, name))
+        if event.get("status") == "banned" and event["voter"] not in self._ever_banned:
+            self._ever_banned.add(event["voter"])
+            for thread, comments in self.model.threads.items():
+                touched += [(thread, name) for name in comments if event["voter"] in comments[name].votes]
         self.model.apply(event)
         for thread, name in touched:
             comment = self.model.threads.get(thread, {}).get(name)
             if comment and comment.fields["status"] == "visible":
-                up, down = comment.tally()
-                for ups, downs in _lingering(self._retracted[thread, name]):
+                # A ban and its end take a while to show, so either may hold for each such voter.
+                tallies = map(comment.tally, _subsets(self._ever_banned & comment.votes.keys()))
+                for (up, down), (ups, downs) in product(tallies, _lingering(self._retracted[thread, name])):
                     self._steps[thread, name][comment.fields["parent"], up + ups, down + downs].append(step)
 
 
@@ -78,6 +85,10 @@ def fallen_versions(reader):
         for before, after in pairwise(versions):
             if after <= before:
                 yield f"the version of {key} went from {before} to {after}"
+
+
+def _subsets(voters):
+    return (some for size in range(len(voters) + 1) for some in combinations(voters, size))
 
 
 def _lingering(retracted):

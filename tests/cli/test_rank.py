@@ -93,7 +93,7 @@ def test_every_kind_of_event_applies_and_the_output_reads_back(tmp_path):
 
 def test_gzip_on_standard_input_with_progress_on_a_terminal():
     screen, terminal = pty.openpty()
-    code = "from betarank.cli import main, reading; reading._PROGRESS_AFTER = 0; main()"
+    code = "from betarank.cli import main, progress; progress._BAR_AFTER_SECONDS = 0; main()"
     run = subprocess.run(
         [sys.executable, "-c", code, "rank", "-", "--format=csv"],
         input=gzip.compress(b"comment,vote\n" + b"a,1\n" * 1234),

@@ -32,6 +32,12 @@ BAD_RECORDS = [
     (with_field(b'"type":"like"'), "bad-field"),
     (b'{"type":"counts","thread":"t","comment":"c","up":1000000000001,"down":0}', "bad-field"),
     (b'{"type":"erase","voter":"v"}', "bad-field"),
+    (b'{"type":"voter","voter":"v","status":"hidden"}', "bad-field"),
+    *(
+        (b'{"type":"comment","thread":"t","comment":"c","created":%b}' % time, "bad-field")
+        for time in (b"-1", b"1767225600000000", b"9" * 30, b'"2026-01-01T12:00:00"', b'"soon"', b"1.5")
+    ),
+    (with_field(b'"force":true'), "version-without-voter"),
     (with_field(b'"voter":"a\\u0000b"'), "bad-id"),
     (with_field(b'"voter":"a\\nb"'), "bad-id"),
     (with_field(b'"voter":""'), "bad-id"),

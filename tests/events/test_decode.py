@@ -61,16 +61,17 @@ ODD_VALUES = [
 ]
 ODD_VALUES += ["", "1", "x" * 256, "x" * 257, "a\n", "\x7f", "\x85", "\xa0", [], {}]
 ODD_VALUES += ["vote", "counts", "comment", "thread", "erase", "visible", "closed", "deleted", "retract"]
+ODD_VALUES += ["voter", "hidden", "banned", "active"]
 FIELDS = ["other", *Batch._fields[1:-1], "type"]
 
 
 def test_the_decoder_takes_exactly_what_the_schema_allows():
     rng, events = random.Random(1), []
-    for event in random_events(rng, 3000, ending=0.1, erasing=0.1):
+    for event in random_events(rng, 3000, ending=0.1, erasing=0.1, undoing=0.2):
         field = rng.choice(list(event) if rng.random() < 0.6 else FIELDS)
         events.append(event | {field: rng.choice(ODD_VALUES)})
-        if rng.random() < 0.1:
-            del events[-1][field]
+        if rng.random() < 0.1 or (field == "created" and isinstance(events[-1][field], str)):
+            del events[-1][field]  # The validator doesn't check the form of a time.
     taken = [isinstance(outcome, dict) for outcome in outcomes([json.dumps(e).encode() for e in events])]
     schema = validator("event.schema.json")
     assert [e for e, ok in zip(events, taken, strict=True) if ok != schema.is_valid(e)] == []
@@ -85,9 +86,18 @@ def test_rankings_follow_their_schema():
 
 
 def test_encoding_keeps_every_field():
-    events = list(random_events(random.Random(2), 2000, ending=0.1, erasing=0.1))
+    events = list(random_events(random.Random(2), 2000, ending=0.1, erasing=0.1, undoing=0.2))
+    events = [event for event in events if not isinstance(event.get("created"), str)]
     given_fields = [{k: v for k, v in event.items() if v is not None or k == "parent"} for event in events]
     assert outcomes([json.dumps(event).encode() for event in events]) == given_fields
+
+
+@pytest.mark.parametrize(
+    "time", ["1970-01-01T00:00:01.5Z", "1970-01-01 01:00:01.500999+01", "19700101t000001,5z"]
+)
+def test_an_iso_time_becomes_its_milliseconds(time):
+    event = {"type": "comment", "thread": "t", "comment": "c"}
+    assert outcomes([json.dumps(event | {"created": time}).encode()]) == [event | {"created": 1500}]
 
 
 def test_an_integer_id_is_its_decimal_string_and_unknown_fields_are_ignored():
@@ -103,14 +113,14 @@ def test_a_bad_record_gets_its_reason_and_spares_its_neighbours(value, reason):
 @pytest.mark.parametrize(
     ("event", "message"),
     [
-        ({"type": "like"}, "`type` must be vote, counts, comment, thread or erase, not 'like'"),
+        ({"type": "like"}, "`type` must be vote, counts, comment, thread, erase or voter, not 'like'"),
         (
             {"type": "comment", "status": "closed"},
             "`status` must be visible, hidden or deleted, not 'closed'",
         ),
         (
             {"type": "thread", "status": " - at `$.x`"},
-            "`status` must be closed or deleted, not ' - at `$.x`'",
+            "`status` must be visible, hidden, closed or deleted, not ' - at `$.x`'",
         ),
         ({"type": "erase", "mode": "x" * 999}, "`mode` must be retract or anonymise, not 'xxx"),
     ],

@@ -20,35 +20,37 @@ PREFIX, PARTITIONS = "stored", 2
 
 
 def history():
-    """Every kind of event. The erasures come last, where their order against other partitions is moot."""
-    events = list(random_events(random.Random(1), 1200, threads=12, ending=0, erasing=0))
+    """Every kind of event, in parts. Within a part, the order between partitions is moot."""
+    events = list(random_events(random.Random(1), 1200, threads=12, ending=0, erasing=0, undoing=0.03))
     events += [  # Enough for a run of voters in several parts.
         {"thread": "t2", "comment": f"c{number % 12}", "vote": 1, "voter": f"u{number % 53}"}
         for number in range(600)
     ]
-    events += [{"type": "thread", "thread": "t0", "status": "closed"}]
-    events += [{"type": "thread", "thread": "t1", "status": "deleted"}]
+    statuses = {"t0": "closed", "t1": "deleted", "t2": "visible", "t3": "hidden"}
+    ends = [{"type": "thread", "thread": thread, "status": status} for thread, status in statuses.items()]
     modes = {"u0": "anonymise", "u1": "retract"}
-    return events, [{"type": "erase", "voter": voter, "mode": mode} for voter, mode in modes.items()]
+    erasures = [{"type": "erase", "voter": voter, "mode": mode} for voter, mode in modes.items()]
+    return [[*events, {"type": "voter", "voter": "u2", "status": "banned"}], ends, erasures]
 
 
 def record(folder, backup_folder, brokers, postgres):
-    events, erasures = history()
+    events = []
     with (
         tempfile.TemporaryDirectory() as scratch,
         Site(brokers, PREFIX, Path(scratch), None, PARTITIONS) as site,
     ):
         worker = site.worker()
-        for sent, part in ((events, events), (events + erasures, erasures)):
+        for part in history():
             site.send(part)
-            site.settles_on(Model(sent).groups())
+            events += part
+            site.settles_on(Model(events).groups())
         eventually(lambda: metrics(worker)["betarank_erasures_unfinished"] == 0)
         worker.stop()
         with closing(sqlite3.connect(Path(scratch, "rankings.sqlite"))) as sqlite:
             write(folder / "sqlite.sql.gz", "\n".join(sqlite.iterdump()))
         site.database = postgres
         worker = site.worker()
-        site.settles_on(Model(events + erasures).groups())
+        site.settles_on(Model(events).groups())
         worker.stop()
         dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", postgres], text=True)
         lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\", "SET "))]
@@ -61,8 +63,8 @@ def record(folder, backup_folder, brokers, postgres):
     kinds = {key.partition("/")[0] for _, key, value in changelog if value}
     assert kinds >= {"head", "thread", "roster", "voters", "filter", "tallies"}, kinds
     write(folder / "changelog.json.gz", json.dumps(changelog))
-    write(folder / "events.json.gz", json.dumps(events + erasures))
-    write(backup_folder / "sent.json.gz", json.dumps(events + erasures))
+    write(folder / "events.json.gz", json.dumps(events))
+    write(backup_folder / "sent.json.gz", json.dumps(events))
 
 
 def write(path, text):

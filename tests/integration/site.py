@@ -182,7 +182,7 @@ class Site(ExitStack):
         return Producer(self.client | usual | (config or {}))
 
     def send(self, events, config=None, **record):
-        """Produce dicts as JSON keyed by their thread, and bytes or None as they are, with no key.
+        """Produce dicts as JSON keyed by their thread or else voter, and bytes or None as they are, with no key.
 
         `record` overrides arguments of `produce`, such as `key` or `partition`.
         """
@@ -191,7 +191,10 @@ class Site(ExitStack):
         for count, event in enumerate(events, 1):
             fields = {"value": event}
             if isinstance(event, dict):
-                fields = {"value": json.dumps(event), "key": str(event.get("thread", "")) or None}
+                fields = {
+                    "value": json.dumps(event),
+                    "key": str(event.get("thread", event.get("voter", ""))) or None,
+                }
             producer.produce(self.topic("votes"), **(usual | fields | record))
             if count % 50_000 == 0:  # Half of what the producer's queue holds.
                 producer.flush(PATIENCE_S)

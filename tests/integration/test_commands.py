@@ -1,4 +1,4 @@
-"""`send`, `erase` and `show` against real Kafka and a real worker."""
+"""`send`, `ban`, `erase` and `show` against real Kafka and a real worker."""
 
 import json
 import subprocess
@@ -54,3 +54,23 @@ def test_what_is_sent_is_shown_as_rank_has_it_until_a_voter_is_erased(sqlite_sit
     assert betarank("erase", "u", "--mode=retract", *kafka(site)).exit_code == 0
     path.write_text("comment,parent,up,down\na,,1,0\n=b,,1,0\nr,a,0,0\ns,a,0,0\n")
     eventually(lambda: shows(rows_of("rank", path)))
+
+
+def test_a_ban_reaches_every_partition_and_can_be_undone(sqlite_site, tmp_path):
+    site, threads = sqlite_site, [f"t{number}" for number in range(8)]
+    site.worker()
+
+    def settles_on(up):
+        site.settles_on({(thread, None): [("c", up, 0)] for thread in threads})
+
+    site.send([{"thread": t, "comment": "c", "vote": 1, "voter": name} for t in threads for name in "uvw"])
+    (path := tmp_path / "ids.csv").write_text("voter\nv\nnobody\n")
+    assert betarank("ban", "u", "--file", path, *kafka(site)).stdout.startswith("Sent 3 voters as banned")
+    settles_on(1)
+    site.send([{"type": "thread", "thread": (hidden := threads.pop()), "status": "hidden"}])
+    assert betarank("unban", "u", *kafka(site)).exit_code == 0
+    settles_on(2)
+    assert betarank("verify", *kafka(site), "--database", site.database).exit_code == 0
+    site.send([{"type": "thread", "thread": hidden, "status": "visible"}])
+    threads.append(hidden)
+    settles_on(2)

@@ -50,7 +50,7 @@ def restore(site, folder, kind="postgresql", without=None):
 def goes_on_from(site, events):
     """The later events have the same voters, and among them those who were erased."""
     site.settles_on(Model(events).groups())
-    later = list(random_events(random.Random(2), 600, threads=12, ending=0, erasing=0))
+    later = list(random_events(random.Random(2), 600, threads=12, ending=0, erasing=0, undoing=0.03))
     assert Model(events).erased <= {event.get("voter") for event in later}
     site.send(later)
     site.settles_on(Model(events + later).groups())

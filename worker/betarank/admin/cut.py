@@ -55,12 +55,13 @@ class Cut(msgspec.Struct):
         ends: dict[int, dict[int, int]] = defaultdict(dict)
         for partition, position in enumerate(self.positions):
             with closing(Reader(cluster, forwarded, partition, REQUEST_SECONDS)) as reader:
+                # With --accept-gap, the position may be in an earlier topic or past the end of this one.
+                is_same = position.ids["forwarded"] == forwarded.id
+                end = min(position.forwarded.offset, (await reader.bounds())[1]) if is_same else 0
                 reader.seek(starts[partition])
-                async for offset, value, timestamp in _parcels(
-                    Input(reader, Place()), position.forwarded.offset
-                ):
+                async for offset, value, timestamp in _parcels(Input(reader, Place()), end):
                     parcel = parcels.unpack(value, timestamp)
-                    if offset < position.forwarded.offset and not self._was_sent(parcel):
+                    if offset < end and not self._was_sent(parcel):
                         ends[parcel.origin][partition] = int(parcel.records.offset[-1]) + 1
         for origin, own in ends.items():
             place = self.positions[origin % len(self.positions)].votes.setdefault(origin, Place())

@@ -119,12 +119,12 @@ def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, 
     hot = cache.hot
     groups = np.union1d(2 * threads, groups_of(cache, threads[hot.are_listed(threads)], 0, math.inf).groups)
     parents, owners = hot.parents_of(groups).strings(), hot.threads_of(groups)
-    order = np.array(sorted(range(len(groups)), key=parents.__getitem__))
+    order: Ints = np.array(sorted(range(len(groups)), key=parents.__getitem__))
     order = order[owners[order].argsort(kind="stable")]
     totals = cache.order.sizes(groups[order]) * hot.are_listed(owners[order])
     rows, _ = cache.order.best(groups[order][totals > 0], int(totals.max()))
     comments, described = chain.from_iterable(_listed(hot, rows)), _threads(hot, threads, reached)
-    for at, total in zip(memoryview(order), memoryview(totals), strict=True):
+    for at, total in zip(order.data, totals.data, strict=True):
         if not parents[at]:
             thread = next(described)
         own = islice(comments, total)

@@ -33,17 +33,18 @@ def evaluate(chunks: Sequence[Chunk], methods: Iterable[Method], early_share: fl
         chunk.take(votes | ~np.isin(chunk.batch.kind, [Kind.VOTE, Kind.COUNTS]))
         for chunk, votes in zip(chunks, late, strict=True)
     )
-    tallies = zip(pair_keys(later.thread, later.comment), later.up.tolist(), later.down.tolist(), strict=True)
+    keys, places = pair_keys(later.thread, later.comment), early.places
+    tallies = zip(keys, later.places.up.tolist(), later.places.down.tolist(), strict=True)
     shares = {key: up / (up + down) for key, up, down in tallies if up + down}
     share = np.array([shares.get(key, np.nan) for key in pair_keys(early.thread, early.comment)])
-    tally = np.unique(np.column_stack([early.group, early.up, early.down]), axis=0, return_inverse=True)[1]
+    tally = np.unique(np.column_stack([places.group, places.up, places.down]), axis=0, return_inverse=True)[1]
 
     def falling_pairs(rows: Ints, values: Floats) -> int:
-        return _falling_pairs(early.group[rows], values[rows]) - _falling_pairs(tally[rows], values[rows])
+        return _falling_pairs(places.group[rows], values[rows]) - _falling_pairs(tally[rows], values[rows])
 
-    scores = []
+    scores, unpinned = [], early._replace(places=places._replace(pinned=np.zeros_like(places.pinned)))
     for method in methods:
-        order = in_order(early._replace(pinned=np.zeros_like(early.pinned)), method)
+        order = in_order(unpinned, method)
         order = order[~np.isnan(share[order])]
         agreed = falling_pairs(order, share)
         scores.append(Score(method, agreed, agreed + falling_pairs(order, -share)))

@@ -22,7 +22,7 @@ def menu_keys(name: str, up: Ints, down: Ints, created: Ints) -> Floats:
         return np.where(dated, -created, -np.inf)
     if name == "hot":
         net = up - down
-        score: Floats = np.sign(net) * np.log10(np.maximum(np.abs(net), 1))
-        return score + created * dated / HOT_MILLISECONDS
+        key: Floats = np.sign(net) * np.log10(np.maximum(np.abs(net), 1)) + created * dated / HOT_MILLISECONDS
+        return key
     fewer, more = np.minimum(up, down), np.maximum(up, down)
     return np.where(fewer > 0, (up + down) ** (fewer / np.maximum(more, 1)), 0.0)

@@ -168,7 +168,8 @@ def _replace(entry: Records, cast_change: int, held_version: int, held_change: i
 
     It is muted if that vote is, so that a walk for a ban finds all changes of a vote alike.
     """
-    stamp = Stamp(cast_change >> TIME_SHIFT, entry["version"], cast_change & 1 == 1, cast_change & FORCED > 0)
+    versioned, forced = cast_change & 1 == 1, cast_change & FORCED > 0
+    stamp = Stamp(cast_change >> TIME_SHIFT, int(entry["version"]), versioned, forced)
     held_time, before = held_change >> TIME_SHIFT, (held_change & 3) - 1
     if not wins(stamp, held_version, held_time) or (held_change & FORCED and stamp.time < held_time):
         return False

@@ -182,7 +182,7 @@ def _undo(thread: Records, comment: Records, entry: Records, erasure: Records, n
     )
     was_open = thread["status"] == Word.ABSENT or came_first
     if came_after or (was_open and erasure["word"] == Word.RETRACT):
-        count_entry(comment, entry, -weight_of(entry["change"]))
+        count_entry(comment, entry, -weight_of(int(entry["change"])))
     if not came_after:
         confirm(comment)
     elif not comment["voters"] and comment["status_version"] == UNCONFIRMED:
