@@ -41,5 +41,5 @@ def test_every_command_in_the_manual_has_the_flags_that_it_uses(arguments):
 def test_the_example_events_are_valid_and_every_reason_is_listed():
     page = ROOT / "docs/events.md"
     batch, rejects = decode(Texts.of(blocks("json", [page])[0].splitlines()))
-    assert (set(batch.kind.tolist()), rejects) == (set(range(5)), [])
+    assert (set(batch.kind.tolist()), rejects) == (set(range(6)), [])
     assert all(f"| `{reason}` |" in page.read_text() for reason in Reason)

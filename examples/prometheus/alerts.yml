@@ -67,7 +67,7 @@ groups:
       - alert: BetarankErasureWaits
         expr: betarank_erasure_waiting_seconds > 300
         labels: { severity: warning }
-        annotations: { summary: An erasure waits for a partition that lags or has no owner. }
+        annotations: { summary: An erasure or a ban waits for a partition that lags or has no owner. }
 
       - alert: BetarankCheckpointsAreSlow
         expr: histogram_quantile(0.99, rate(betarank_checkpoint_seconds_bucket[5m])) > 5

@@ -182,7 +182,7 @@ class Site(ExitStack):
         return Producer(self.client | usual | (config or {}))
 
     def send(self, events, config=None, **record):
-        """Produce dicts as JSON keyed by their thread or else voter, and bytes or None as they are, with no key.
+        """Produce dicts as JSON keyed by their thread or voter, and bytes or None as they are, with no key.
 
         `record` overrides arguments of `produce`, such as `key` or `partition`.
         """

@@ -23,7 +23,7 @@ from betarank.state.hot import NONE, STORED_FIELDS, HotSet
 from betarank.state.manifests import Manifests
 
 # Bytes that a thread and a comment take in memory at most, besides their ids.
-THREAD_BYTES, COMMENT_BYTES = 230, 310
+THREAD_BYTES, COMMENT_BYTES = 220, 306
 # Threads looked up at once, and bytes of memory filled at once. Loading them takes half as much again.
 _THREADS_AT_ONCE, _LOADED_BYTES_MAX = 2**14, 2**24
 # The same for a load that takes about a millisecond.
