@@ -123,7 +123,9 @@ def test_a_writer_that_stalls_in_the_middle_of_its_rows_makes_way_for_the_next(
         Relay(request.getfixturevalue(way), stall_after_bytes=50_000) as relay,
         ThreadPoolExecutor() as threads,
     ):
-        lost = threads.submit(Database(relay.url).write, 0, store.mark(0), Mark("state", 99), Method(), rows)
+        lost = threads.submit(
+            Database(relay.url).write, 0, 1, store.mark(0), Mark("state", 99), Method(), rows
+        )
         assert relay.stalled.wait(60)
         put(store, [Row("b")])
         assert isinstance(lost.exception(), Unavailable)

@@ -106,7 +106,7 @@ def test_a_write_from_another_mark_changes_nothing(store, url, since):
     put(store, [Row("a")])
     put(store, [Row("a", up=1)])
     with pytest.raises(MarkMoved):
-        store.write(0, since, Mark("state", 9), PAIRWISE, rows_of([Row("b")], cleared=["t"]))
+        store.write(0, 1, since, Mark("state", 9), PAIRWISE, rows_of([Row("b")], cleared=["t"]))
     assert (store.mark(0), view(url)) == (mark(2), [("t", None, 1, "a", 1, 0)])
 
 
@@ -114,7 +114,7 @@ def test_of_writers_that_race_from_one_mark_exactly_one_wins(store, url):
     def write(number):
         rival = Database(url)
         try:
-            rival.write(0, since, Mark("state", number), PAIRWISE, rows_of([Row("a", up=number)]))
+            rival.write(0, 1, since, Mark("state", number), PAIRWISE, rows_of([Row("a", up=number)]))
             return [number]
         except MarkMoved:
             return []

@@ -24,14 +24,14 @@ class Api:
     def __init__(self, port, status):
         self.port, self.status = port, status
 
-    def request(self, target, method="GET"):
+    def request(self, target, method="GET", headers=None):
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=200)) as connection:
-            connection.request(method, target)
+            connection.request(method, target, headers=headers or {})
             response = connection.getresponse()
             return response, response.read()
 
     def get(self, path, expect=200, **parameters):
-        response, body = self.request(f"{path}?{urlencode(parameters)}")
+        response, body = self.request(f"{path}?{urlencode(parameters, doseq=True)}")
         assert response.status == expect, body
         operation = OPENAPI["paths"]["/threads/{thread}" if path.startswith("/threads/") else path]["get"]
         described = operation["responses"][str(expect)]["content"][response.headers["Content-Type"]]

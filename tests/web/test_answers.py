@@ -1,4 +1,4 @@
-"""Nested replies, explanations and the search for threads."""
+"""Nested replies, explanations, and many threads in one answer."""
 
 import random
 
@@ -7,7 +7,7 @@ from scipy.stats import beta
 
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
-from betarank.web import answers, placeholders
+from betarank.web import answers, budget
 from tests.store.rows import Row, put
 from tests.web.conftest import on_sqlite_only
 
@@ -37,7 +37,7 @@ def test_replies_nest_best_first_and_each_parent_has_a_cursor(api, store):
     assert outline(deeper) == [("deep", 0)]
 
 
-@pytest.mark.parametrize("method", ["pairwise", "average"])
+@pytest.mark.parametrize("method", ["pairwise", "average", "hot"])
 def test_a_removed_comment_holds_a_place_only_on_the_way_to_a_visible_reply(api, store, method):
     def removed(comment, parent=""):
         return Row(comment, 9, parent=parent, up=50, tier=REMOVED)
@@ -80,7 +80,7 @@ def test_a_chain_of_ten_thousand_removed_comments_leads_to_its_last_reply(api, s
 @pytest.mark.parametrize("removed_max", [10_000, 12])
 def test_following_every_cursor_reaches_every_visible_comment(api, store, monkeypatch, removed_max):
     """A request that may read enough shows only placeholders that lead to one, and one that may not, more."""
-    monkeypatch.setattr(placeholders, "REMOVED_MAX", removed_max)
+    monkeypatch.setattr(budget, "REMOVED_MAX", removed_max)
     rng = random.Random(3)
     parents = {f"c{n}": f"c{rng.randrange(n)}" if n > 9 else "" for n in range(250)}
     visible = set(rng.sample(sorted(parents), 20))
@@ -106,7 +106,7 @@ def test_following_every_cursor_reaches_every_visible_comment(api, store, monkey
 @on_sqlite_only
 @pytest.mark.parametrize(("limit", "value"), [("ENTRIES_MAX", 6), ("GROUPS_MAX", 2)])
 def test_a_group_that_finds_no_room_keeps_its_total_and_a_cursor(api, store, monkeypatch, limit, value):
-    monkeypatch.setattr(answers, limit, value)
+    monkeypatch.setattr(budget, limit, value)
     put(
         store, [*map(Row, "abc"), *(Row(f"{parent}{n}", parent=parent) for parent in "abc" for n in range(3))]
     )
@@ -127,17 +127,40 @@ def test_an_explanation_uses_the_stored_prior_and_looks_beyond_the_page(api, sto
     assert api.get("/threads/t", explain="true", parent="b")["comments"] == []
 
 
-def test_threads_are_found_by_the_start_of_their_id(api, store):
-    names = ["B", "a", "a%", "a_", "ab", "a\U0010ffffz", "b"]
-    put(store, [*(Row("c", thread=name) for name in names), Row("r", thread="a", parent="c")])
+def test_a_page_says_whether_its_thread_is_closed_in_every_group(api, store):
+    rows = [Row(comment, thread=thread, parent=comment[1:]) for thread in "tu" for comment in ("a", "ra")]
+    put(store, rows, closed=["t"])
+    for thread, closed in (("t", True), ("u", False)):
+        assert [api.get("/ranking", thread=thread, parent=p)["closed"] for p in ("", "a", "ra")] == [
+            closed
+        ] * 3
+        assert api.get("/comment", thread=thread, comment="ra")["closed"] == closed
 
-    def found(**parameters):
-        return [thread["thread"] for thread in api.get("/threads", **parameters)["threads"]]
 
-    assert (found(), found(start="a"), found(start="a%"), found(start="z")) == (
-        names,
-        names[1:-1],
-        ["a%"],
-        [],
-    )
-    assert api.get("/threads", limit=1) == {"threads": [{"thread": "B", "total": 1}]}
+@pytest.mark.parametrize("options", [{}, {"method": "old", "depth": 1}, {"method": "net", "explain": "true"}])
+def test_many_threads_give_the_pages_that_each_gives_alone_in_the_order_asked(api, store, options):
+    rows = [Row(f"c{n}", n, thread, up=n, created=n) for thread in ("a", "b,é") for n in range(len(thread))]
+    put(store, [*rows, Row("r", thread="a", parent="c0")], method=Method("wilson"), closed=["a"])
+    b, unknown, a, again = api.get("/rankings", thread=["b,é", "?", "a", "a"], limit=2, **options)["rankings"]
+    assert a == again == api.get("/ranking", thread="a", **options)
+    rest = api.get("/ranking", thread="b,é", cursor=b["next"], **options)
+    assert b["comments"] + rest["comments"] == api.get("/ranking", thread="b,é", **options)["comments"]
+    assert unknown == a | {"thread": "?", "version": 0, "closed": False, "total": 0, "comments": []}
+    assert unknown["method"] == options.get("method", "wilson")
+
+
+@on_sqlite_only
+def test_many_threads_share_the_limits_of_one_request(api, store, monkeypatch):
+    assert len(api.get("/rankings", thread=range(100))["rankings"]) == 100
+    assert "100" in api.get("/rankings", 400, thread=range(101))["message"]
+    monkeypatch.setattr(answers, "TOP_LEVELS_MAX", 4)
+    monkeypatch.setattr(budget, "ENTRIES_MAX", 4)
+    monkeypatch.setattr(budget, "RERANKED_MAX", 5)
+    monkeypatch.setattr(budget, "SCANNED_MAX", 5)
+    put(store, [Row(c, thread=thread, parent=c[1:]) for thread in "tu" for c in ("a", "b", "c", "ra", "rb")])
+    pages = api.get("/rankings", thread=["t", "u"], depth=1)["rankings"]
+    assert list(map(outline, pages)) == [[("a", 1, ("ra", 0)), ("b", 1, ("rb", 0))], [("a", 1), ("b", 1)]]
+    assert all(page["next"] for page in pages)
+    for method in ("net", "hot"):
+        assert api.get("/rankings", thread="t", method=method)["rankings"][0]["total"] == 3
+        assert api.get("/rankings", 422, thread=["t", "u"], method=method)["error"] == "too_large"

@@ -1,26 +1,24 @@
 """A reader who pages through a group sees each comment once."""
 
 import random
-import sqlite3
 import tracemalloc
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import islice
 from urllib.parse import quote
 
 import pytest
-from sqlalchemy import Engine, event
 
 import betarank
+from betarank.order.created import CREATED_MAX
 from betarank.order.methods import METHODS, Method
 from betarank.settings import Settings
 from betarank.state.rows import PINNED, REMOVED
 from betarank.store.queries import Comment
-from betarank.web import paging, placeholders
+from betarank.web import budget, paging
 from betarank.web.cursor import Cursor
 from tests.store.rows import Row, put
 from tests.web.conftest import on_sqlite_only
+from tests.web.work import cost
 
 
 def ids(page):
@@ -47,13 +45,14 @@ def test_a_page_is_shaped_like_a_ranking_record(api, store):
         "parent": None,
         "method": "pairwise",
         "version": 1,
+        "closed": False,
         "total": 2,
         "comments": [{"comment": "c9", "up": 24, "down": 3}, {"comment": "c4", "up": 4, "down": 0}],
         "next": None,
     }
 
 
-@pytest.mark.parametrize("method", ["pairwise", "net"])
+@pytest.mark.parametrize("method", ["pairwise", "net", "hot"])
 def test_a_comment_that_jumps_to_first_is_neither_missed_nor_makes_a_repeat(api, store, method):
     rows = ladder(301)
     put(store, rows)
@@ -74,7 +73,7 @@ def test_each_comment_comes_once_however_the_order_churns(api, store):
     assert sorted(seen) == [row.comment for row in rows]
 
 
-@pytest.mark.parametrize("method", ["pairwise", "net"])
+@pytest.mark.parametrize("method", ["pairwise", "net", "hot"])
 def test_paging_goes_on_past_what_a_cursor_remembers_through_ties_and_placeholders(api, store, method):
     rows = [Row(f"c{n:05}", key=-(n // 700), up=9 - n // 700) for n in range(1750)]
     removed = [Row(f"b{n:03}", tier=REMOVED) for n in range(400)]
@@ -91,7 +90,10 @@ def test_paging_goes_on_past_what_a_cursor_remembers_through_ties_and_placeholde
 def test_the_fullest_cursor_fits_a_request_with_the_longest_ids(api, store):
     thread, parent = "😀" * 64, "😁" * 64
     big = 10**12
-    rows = [Row(f"{n:0256}", -n - 0.1, thread, parent, big, big, weight=2 * big) for n in range(1002)]
+    rows = [
+        Row(f"{n:0256}", -n - 0.1, thread, parent, big, big, weight=2 * big, created=CREATED_MAX)
+        for n in range(1002)
+    ]
     put(store, rows)
     options = {"parent": parent, "method": "pairwise", "seed": 2**63 - 1, "depth": 0, "replies": 1000}
     cursor = api.get(f"/threads/{quote(thread)}", limit=1000, **options)["next"]
@@ -127,7 +129,7 @@ def test_a_thompson_draw_is_the_seeds_own_and_survives_a_newcomer(api, store):
 
 @on_sqlite_only
 def test_too_many_comments_for_another_method_are_refused(api, store, monkeypatch):
-    monkeypatch.setattr(paging, "RERANKED_MAX", 4)
+    monkeypatch.setattr(budget, "RERANKED_MAX", 4)
     put(store, ladder(5))
     assert api.get("/threads/t", 422, method="net")["error"] == "too_large"
     assert api.get("/threads/t")["total"] == 5
@@ -135,7 +137,7 @@ def test_too_many_comments_for_another_method_are_refused(api, store, monkeypatc
 
 @on_sqlite_only
 def test_ids_past_their_share_of_the_memory_are_refused(api, store, monkeypatch):
-    monkeypatch.setattr(paging, "IDS_SHARE", 500 / Settings().memory)
+    monkeypatch.setattr(budget, "IDS_SHARE", 500 / Settings().memory)
     put(store, [Row(letter * 200, thread=thread) for thread in ("ab", "abc") for letter in thread])
     assert api.get("/threads/ab", method="net")["total"] == 2
     assert "--memory" in api.get("/threads/abc", 422, method="net")["message"]
@@ -182,7 +184,13 @@ def test_a_cursor_serves_only_the_listing_that_gave_it(api, store):
 
 @on_sqlite_only
 @pytest.mark.parametrize(
-    "after", [Comment("a\0", 0, 0, 1, 0, 0), Comment("a", -1, 0, 1, 0, 0), Comment("a", 0, 0, 1, 2**63, 0)]
+    "after",
+    [
+        Comment("a\0", 0, 0, 1, 0, 0),
+        Comment("a", -1, 0, 1, 0, 0),
+        Comment("a", 0, 0, 1, 2**63, 0),
+        Comment("a", 0, 0, 1, 0, 0, -(2**63)),
+    ],
 )
 def test_a_cursor_with_impossible_values_is_refused(api, store, after):
     put(store, ladder(3))
@@ -190,11 +198,11 @@ def test_a_cursor_with_impossible_values_is_refused(api, store, after):
     assert api.get("/threads/t", 400, method="net", cursor=cursor)["error"] == "bad_request"
 
 
-@pytest.mark.parametrize("method", ["pairwise", "net"])
+@pytest.mark.parametrize("method", ["pairwise", "net", "hot"])
 def test_paging_finds_every_placeholder_among_more_removed_comments_than_a_request_reads(
     api, store, monkeypatch, method
 ):
-    monkeypatch.setattr(placeholders, "REMOVED_MAX", 30)
+    monkeypatch.setattr(budget, "REMOVED_MAX", 30)
     removed = [Row(f"d{n:03}", tier=REMOVED) for n in range(300)]
     holding = [row.comment for row in (*removed[:7], removed[150], *removed[290:298])]
     put(store, [*ladder(3), *removed, *(Row(f"r{parent}", parent=parent) for parent in holding)])
@@ -204,45 +212,17 @@ def test_paging_finds_every_placeholder_among_more_removed_comments_than_a_reque
 
 
 def test_a_cursor_does_not_give_away_a_hidden_tally(api, store, monkeypatch):
-    monkeypatch.setattr(placeholders, "REMOVED_MAX", 2)
+    monkeypatch.setattr(budget, "REMOVED_MAX", 2)
     put(store, [Row(f"h{n}", up=70, down=7, tier=REMOVED) for n in range(9)])
     after = Cursor.decode(api.get("/threads/t", depth=0)["next"], ("t", "", "pairwise", None)).after
     assert (after.tier, after.up, after.down) == (REMOVED, 0, 0)
 
 
-@contextmanager
-def counted_work():
-    """Counts SQLite's steps and the rows that PostgreSQL's plans handle, over all queries."""
-    work = Counter()
-
-    def rows_handled(plan):
-        own = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
-        return own + sum(map(rows_handled, plan.get("Plans", [])))
-
-    def measure(_connection, cursor, statement, parameters, *_):
-        if isinstance(cursor, sqlite3.Cursor):
-            cursor.connection.set_progress_handler(lambda: work.update(["done"]), 10)
-        elif not statement.startswith("BEGIN"):
-            cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", parameters)
-            work["done"] += rows_handled(cursor.fetchone()[0][0]["Plan"])
-
-    event.listen(Engine, "before_cursor_execute", measure)
-    try:
-        yield work
-    finally:
-        event.remove(Engine, "before_cursor_execute", measure)
-
-
-def cost(api, thread, **parameters):
-    api.get(f"/threads/{thread}")
-    with counted_work() as work:
-        api.get(f"/threads/{thread}", **parameters)
-    return work["done"]
-
-
 def test_twenty_of_five_thousand_cost_what_twenty_of_fifty_do(api, store):
     put(store, [Row(f"c{n}", thread=str(size), key=n % 3) for size in (50, 5000) for n in range(size)])
-    assert 0 < cost(api, 5000, limit=20, depth=1) <= 1.2 * cost(api, 50, limit=20, depth=1)
+    assert (
+        0 < cost(api, "/threads/5000", limit=20, depth=1) <= 1.2 * cost(api, "/threads/50", limit=20, depth=1)
+    )
 
 
 PARENTS = {
@@ -256,8 +236,12 @@ PARENTS = {
 
 @pytest.mark.parametrize("shape", PARENTS)
 def test_ten_times_as_many_removed_comments_cost_no_more(api, store, monkeypatch, shape):
-    monkeypatch.setattr(placeholders, "REMOVED_MAX", 200)
+    monkeypatch.setattr(budget, "REMOVED_MAX", 200)
     for size in (500, 5000):
         removed = [Row(str(n), thread=str(size), parent=PARENTS[shape](n), tier=REMOVED) for n in range(size)]
         put(store, [*removed, *(Row(f"v{n}", thread=str(size)) for n in range(20))])
-    assert 0 < cost(api, 5000, depth=10, replies=1000) <= 1.5 * cost(api, 500, depth=10, replies=1000)
+    assert (
+        0
+        < cost(api, "/threads/5000", depth=10, replies=1000)
+        <= 1.5 * cost(api, "/threads/500", depth=10, replies=1000)
+    )

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from betarank.events.rejects import Drop
 from betarank.stream.status import PartitionStatus
-from betarank.web import answers, pool
+from betarank.web import paging, pool
 from tests.store.rows import Row, put, sql
 from tests.web.conftest import OPENAPI
 
@@ -85,21 +85,22 @@ def test_a_database_fault_is_a_503_that_names_no_path(api, url):
 
 def test_slow_requests_hold_up_no_others_and_too_many_are_refused(api, store, monkeypatch):
     put(store, [Row("c")])
-    entered, release, ranking = threading.Event(), threading.Event(), answers.ranking
+    entered, release, arrange = threading.Event(), threading.Event(), paging.arrange
 
-    def held(snapshot, query, memory):
-        if query.method:
-            entered.set()
-            release.wait(30)
-        return ranking(snapshot, query, memory)
+    def held(*arguments):
+        entered.set()
+        release.wait(30)
+        return arrange(*arguments)
 
-    monkeypatch.setattr(answers, "ranking", held)
+    monkeypatch.setattr(paging, "arrange", held)
     monkeypatch.setattr(pool, "WAITING_MAX", 1)
     with ThreadPoolExecutor() as clients:
         slow = clients.submit(api.get, "/threads/t", method="net")
         entered.wait(30)
         assert "waiting" in api.get("/threads/t", 503, method="net")["message"]
         assert api.get("/threads/t")["total"] == 1
+        assert api.get("/threads/t", method="hot")["total"] == 1
+        assert not slow.done()
         release.set()
         assert slow.result()["method"] == "net"
 

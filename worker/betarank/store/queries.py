@@ -8,15 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import (
-    Connection,
-    CursorResult,
-    Executable,
-)
+from sqlalchemy import Connection, CursorResult, TextClause
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
+from betarank.order.created import UNDATED
 from betarank.store import schema, statements
 from betarank.store.database import Mark, read_mark
 from betarank.store.engines import describe, make_engine, parse_url, transaction, whole_table_time
@@ -33,6 +30,7 @@ class Comment(NamedTuple):
     tier: int
     sort_key: int
     weight: int
+    created: int = UNDATED
 
 
 class Comments(NamedTuple):
@@ -42,6 +40,7 @@ class Comments(NamedTuple):
     tier: Ints
     sort_key: Ints
     weight: Ints
+    created: Ints
 
     def rows(self, which: Ints) -> list[Comment]:
         numbers = (column[which].tolist() for column in self[1:])
@@ -54,6 +53,26 @@ class Source(NamedTuple):
     method: str
     prior: tuple[int, int]
     version: int
+    closed: bool
+    total: int
+    """The visible comments of the group that was asked about."""
+
+
+class Link(NamedTuple):
+    """A comment in a chain of replies."""
+
+    row: Comment
+    parent: str
+    total: int
+    """The visible comments of its group."""
+
+
+class ThreadBlock(NamedTuple):
+    threads: list[str]
+    totals: Ints
+    """Their visible comments at the top level. A thread with none is left out."""
+    rest: str | None
+    """The last thread that was read, listed or not, if more may follow it."""
 
 
 class Ranked(NamedTuple):
@@ -73,6 +92,8 @@ class Reader:
     def __init__(self, url: str, connections: int = 1) -> None:
         self._engine = make_engine(parse_url(url), connections, writes=False)
         self.name = describe(self._engine.url)
+        self.format = FORMAT
+        """The stored format that snapshots expect. Their `is_set_up` corrects it."""
 
     @property
     def file_is_missing(self) -> bool:
@@ -83,7 +104,7 @@ class Reader:
     def snapshot(self) -> Iterator["Snapshot"]:
         """Raises `Unavailable` if SQL fails."""
         with transaction(self._engine) as connection:
-            yield Snapshot(connection)
+            yield Snapshot(self, connection)
 
     def close(self) -> None:
         """The next snapshot connects again."""
@@ -93,13 +114,14 @@ class Reader:
 class Snapshot:
     """The tables at one moment. The top level's parent is the empty string, but None in a `Ranked`."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._dialect = connection, connection.dialect.name
+    def __init__(self, reader: Reader, connection: Connection) -> None:
+        self._reader, self._connection = reader, connection
 
     def is_set_up(self, prefix: str | None = None) -> bool:
         """Whether a worker has made the tables. `Failure` if it was a newer one, or of another prefix."""
-        if schema.stored_format(self._connection) is None:
+        if (stored := schema.stored_format(self._connection)) is None:
             return False
+        self._reader.format = stored
         if prefix is not None:
             schema.check_owner(self._connection, prefix)
         return True
@@ -144,28 +166,42 @@ class Snapshot:
         """A thread's part of the view: the top level, then the replies by parent."""
         return [Ranked._make(row) for row in self._run(statements.THREAD_ROWS, thread=thread)]
 
-    def source(self, thread: str) -> Source | None:
-        """None for a thread with no stored comment."""
-        row = self._run(statements.SOURCE, thread=thread).first()
-        return Source(row.method, (row.prior_up, row.prior_down), row.checkpoint) if row else None
+    def sources(self, threads: list[str], parent: str = "") -> dict[str, Source]:
+        """For each of these threads that has a stored comment."""
+        found = self._run(statements.SOURCES, ids=_json(threads), parent=parent)
+        return {
+            thread: Source(method, (up, down), checkpoint, bool(closed), total)
+            for thread, method, up, down, checkpoint, closed, total in found
+        }
 
-    def threads(self, start: str, limit: int) -> dict[str, int]:
-        """The first threads whose ids begin with `start`, and how many comments show at their top level."""
-        end = start + "\U0010ffff" * 64  # No id is long enough to pass it.
-        return self._by_id(statements.THREADS, start=start, end=end, limit=limit)
+    def threads(self, start: str, after: str, groups: int) -> ThreadBlock:
+        """By id, the threads after this one that begin with `start`, as far as so many groups reach."""
+        # No id holds a control character, and none is long enough to pass `last`.
+        first, last = max(start, after + "\x01"), start + "\U0010ffff" * 64
+        end, count, ids, totals = self._run(statements.THREADS, first=first, last=last, limit=groups).one()
+        return ThreadBlock(ids.split("\n") if ids else [], _numbers(totals), end if count == groups else None)
 
-    def total(self, thread: str, parent: str) -> int:
-        """The number of visible comments in a group."""
-        return self._run(statements.TOTAL, thread=thread, parent=parent).scalar() or 0
+    def lineage(self, thread: str, comment: str, limit: int) -> list[Link]:
+        """A comment, its parent and so on, up to the top level, a missing one, a repeat or the limit."""
+        found = self._run(statements.LINEAGE, thread=thread, ids=_json([comment]), limit=limit)
+        links = {row[0]: Link(Comment(*row), parent, total) for *row, parent, total in found}
+        lineage = []
+        while link := links.pop(comment, None):
+            lineage.append(link)
+            comment = link.parent
+        return lineage
+
+    def positions(self, thread: str, comments: list[str], menu_method: str | None = None) -> dict[str, int]:
+        """Of visible comments in their groups, from 1: in the stored order, or in one of the sort menu."""
+        return self._by_id(statements.positions(menu_method), thread=thread, ids=_json(comments))
 
     def reply_totals(self, thread: str, parents: list[str]) -> dict[str, int]:
         """The number of visible direct replies, for each of these that has a reply, visible or removed."""
-        return self._by_id(statements.reply_totals(self._dialect), thread=thread, ids=_json(parents))
+        return self._by_id(statements.REPLY_TOTALS, thread=thread, ids=_json(parents))
 
     def removed_replies(self, thread: str, parents: list[str], limit: int) -> dict[str, str]:
         """At most `limit` of the removed direct replies to these, each with its parent."""
-        query = statements.removed_replies(self._dialect)
-        found = self._by_id(query, thread=thread, ids=_json(parents), limit=limit)
+        found = self._by_id(statements.REMOVED_REPLIES, thread=thread, ids=_json(parents), limit=limit)
         return {reply: parents[at] for reply, at in found.items()}
 
     def best(
@@ -182,30 +218,49 @@ class Snapshot:
         Removed ones, if they are asked for, follow the visible ones and have a tally of zeros.
         """
         found: list[Comment] = []
-        group = {"thread": thread, "parent": parent, **(after._asdict() if after else {})}
         for condition in (statements.TIED_AFTER, statements.WORSE) if after else ("true",):
             query = statements.group(with_removed, condition)
-            ids, numbers = self._packed(query, **group, limit=limit - len(found))
-            found += map(Comment, ids.split("\n"), *numbers.reshape(-1, 5).T.tolist())
+            found += self._comments(query, thread, parent, limit - len(found), after)
         return found
 
-    def _run(self, query: Executable, /, **values: object) -> CursorResult[*tuple[Any, ...]]:
-        return self._connection.execute(query, values)
+    def first_by(
+        self, menu_method: str, thread: str, parent: str, limit: int, after: Comment | None
+    ) -> list[Comment]:
+        """The first visible comments under one of the sort menu, or those after one with the tally it had."""
+        return self._comments(statements.menu_group(menu_method, bool(after)), thread, parent, limit, after)
 
-    def _stream(self, query: Executable, /, **values: object) -> Generator[Sequence[Any], None, None]:
+    def _comments(
+        self, query: str, thread: str, parent: str, limit: int, after: Comment | None
+    ) -> list[Comment]:
+        bound = after._asdict() if after else {}
+        ids, numbers = self._packed(query, thread=thread, parent=parent, limit=limit, **bound)
+        return list(map(Comment, ids.split("\n"), *numbers.reshape(-1, len(Comment._fields) - 1).T.tolist()))
+
+    def _executable(self, query: str) -> TextClause:
+        return statements.executable(query, self._connection.dialect.name, self._reader.format)
+
+    def _run(self, query: str, /, **values: object) -> CursorResult[*tuple[Any, ...]]:
+        return self._connection.execute(self._executable(query), values)
+
+    def _stream(self, query: str, /, **values: object) -> Generator[Sequence[Any], None, None]:
         """A query's rows, some at a time. On PostgreSQL they come through a cursor on the server."""
-        with self._connection.execute(query, values, execution_options={"stream_results": True}) as result:
+        options = {"stream_results": True}
+        with self._connection.execute(self._executable(query), values, execution_options=options) as result:
             yield from result.partitions(_STREAMED_ROWS)
 
-    def _packed(self, query: Executable, /, **values: object) -> tuple[str, Ints]:
+    def _packed(self, query: str, /, **values: object) -> tuple[str, Ints]:
         """A packed statement's ids, one a line, and its numbers, row after row."""
         ids, numbers = self._run(query, **values).one()
-        return ids or "", np.fromstring(numbers or "", np.int64, sep=" ")
+        return ids or "", _numbers(numbers)
 
-    def _by_id(self, query: Executable, /, **values: object) -> dict[str, int]:
+    def _by_id(self, query: str, /, **values: object) -> dict[str, int]:
         ids, numbers = self._packed(query, **values)
         return dict(zip(ids.split("\n"), numbers.tolist(), strict=False))
 
 
 def _json(ids: list[str]) -> str:
     return json.dumps(ids, ensure_ascii=False)
+
+
+def _numbers(packed: str | None) -> Ints:
+    return np.fromstring(packed or "", np.int64, sep=" ")

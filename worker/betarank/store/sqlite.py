@@ -1,5 +1,6 @@
 """What is particular to SQLite: one worker at a time, and columns sent as blobs."""
 
+import math
 import sqlite3
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -67,6 +68,9 @@ def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
         )
         if writes:
             connection.executescript(_WRITER_SESSION)
+        elif not _has_maths(connection):
+            connection.create_function("ln", 1, math.log, deterministic=True)
+            connection.create_function("power", 2, math.pow, deterministic=True)
         record.info["inode"] = inode()
         return connection
 
@@ -80,6 +84,11 @@ def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine
+
+
+def _has_maths(connection: sqlite3.Connection) -> bool:
+    """The sort menu needs two functions that a build of SQLite may lack. Python's are slower."""
+    return bool(connection.execute("SELECT sqlite_compileoption_used('ENABLE_MATH_FUNCTIONS')").fetchone()[0])
 
 
 def is_transient(error: sqlite3.Error) -> bool:

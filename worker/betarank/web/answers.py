@@ -1,91 +1,106 @@
-"""The read API's answers, each from one snapshot of SQL. They run in a pool, off the event loop."""
+"""The read API's pages, each answer from one snapshot of SQL. They run in a pool, off the event loop."""
 
 import numpy as np
 from aiohttp import web
+from msgspec.structs import asdict
 
 from betarank.beta.chance import chances
 from betarank.beta.interval import credible_interval
 from betarank.beta.median import median_odds
+from betarank.order.created import UNDATED
 from betarank.order.methods import Method
 from betarank.state.rows import PINNED, REMOVED
-from betarank.store.queries import Comment, Snapshot
+from betarank.store.queries import Comment, Snapshot, Source
+from betarank.web.budget import Budget
 from betarank.web.cursor import Cursor
-from betarank.web.paging import OtherOrder, StoredOrder
+from betarank.web.paging import order_of
 from betarank.web.placeholders import Placeholders
-from betarank.web.shapes import Entry, Page, RankingQuery, Replies, Thread, Threads, ThreadsQuery
+from betarank.web.shapes import Entry, Page, Pages, RankingQuery, RankingsQuery, Replies
 
-# Comments and groups in one response; each group takes a query or two. Levels are filled from the top,
-# and a group that finds no room keeps its total and its cursor.
-ENTRIES_MAX = 2000
-GROUPS_MAX = 200
+# Comments in the top levels of many threads together: a page of the default size for the most threads.
+TOP_LEVELS_MAX = 10_000
 
 _INTERVAL_MASS = 0.9
 
 
-def threads(snapshot: Snapshot, query: ThreadsQuery) -> Threads:
-    return Threads([Thread(*found) for found in snapshot.threads(query.start, query.limit).items()])
+def ranking(snapshot: Snapshot, query: RankingQuery, budget: Budget) -> Page:
+    return _Answer(snapshot, query, source_of(snapshot, query.thread, query.parent), budget).page()
 
 
-def ranking(snapshot: Snapshot, query: RankingQuery, memory: int) -> Page:
-    """`memory` is the setting."""
-    return _Answer(snapshot, query, memory).page()
+def rankings(snapshot: Snapshot, query: RankingsQuery, budget: Budget) -> Pages:
+    sources = snapshot.sources(query.thread)
+    options = asdict(query) | {"limit": min(query.limit, TOP_LEVELS_MAX // len(query.thread))}
+    method = query.method or min(snapshot.methods(), default=Method().name)
+    return Pages(
+        [
+            _Answer(snapshot, RankingQuery(**options | {"thread": thread}), sources[thread], budget).page()
+            if thread in sources
+            else Page(thread, None, method, version=0, closed=False, total=0, comments=[], next=None)
+            for thread in query.thread
+        ]
+    )
+
+
+def source_of(snapshot: Snapshot, thread: str, parent: str = "") -> Source:
+    if not (source := snapshot.sources([thread], parent).get(thread)):
+        raise web.HTTPNotFound(text=f"no comment is stored for the thread {thread!r}")
+    return source
+
+
+def entry_of(comment: Comment) -> Entry:
+    if comment.tier == REMOVED:
+        return Entry(comment.comment, removed=True)
+    created = None if comment.created == UNDATED else comment.created
+    return Entry(comment.comment, comment.up, comment.down, created, pinned=comment.tier == PINNED)
 
 
 class _Answer:
-    def __init__(self, snapshot: Snapshot, query: RankingQuery, memory: int) -> None:
-        source = snapshot.source(query.thread)
-        if source is None:
-            raise web.HTTPNotFound(text=f"no comment is stored for the thread {query.thread!r}")
-        self._snapshot, self._query, self._source = snapshot, query, source
+    def __init__(self, snapshot: Snapshot, query: RankingQuery, source: Source, budget: Budget) -> None:
+        self._query, self._source, self._budget = query, source, budget
         self._name = query.method or source.method
         self._cursor = (
             Cursor.decode(query.cursor, self._listing(query.parent)) if query.cursor else Cursor.new()
         )
         # The salt is in every cursor of this reader, so a draw with no seed lasts while they page.
         seed = int.from_bytes(self._cursor.salt) if query.seed is None else query.seed
-        self._placeholders = Placeholders(snapshot, query.thread)
-        where = snapshot, query.thread, None if query.depth is None else self._placeholders
-        self._order = (
-            StoredOrder(*where)
-            if self._name == source.method
-            else OtherOrder(*where, Method(self._name, source.prior, seed=seed), memory)
-        )
+        self._placeholders = Placeholders(snapshot, query.thread, budget)
+        self._order = order_of(snapshot, query.thread, source, self._name, seed, budget)
 
     def page(self) -> Page:
-        query = self._query
-        entries, rest = self._group(query.parent, self._cursor, query.limit)
+        query, source = self._query, self._source
+        entries, rest = self._group(query.parent, source.total, self._cursor, query.limit)
         if query.depth is not None:
             self._nest(entries, query.depth)
-        total = self._snapshot.total(query.thread, query.parent)
+        parent = query.parent or None
         return Page(
-            query.thread, query.parent or None, self._name, self._source.version, total, entries, rest
+            query.thread, parent, self._name, source.version, source.closed, source.total, entries, rest
         )
 
     def _nest(self, entries: list[Entry], depth: int) -> None:
-        start = Cursor(self._cursor.salt)
-        room, listed = ENTRIES_MAX - len(entries), {self._query.parent}  # `listed` ends a loop of parents.
+        start, listed = Cursor(self._cursor.salt), {self._query.parent}  # `listed` ends a loop of parents.
         for level in range(depth + 1):
             totals = self._placeholders.reply_totals([entry.comment for entry in entries])
             below = []
             for entry in entries:
-                parent = entry.comment
+                parent, room = entry.comment, min(self._query.replies, self._budget.entries_left)
                 if parent not in totals:
                     entry.replies = Replies(0, [], None)
-                elif level == depth or not room or len(listed) == GROUPS_MAX or parent in listed:
+                elif level == depth or not room or parent in listed:
                     entry.replies = Replies(totals[parent], [], start.encode(self._listing(parent)))
                 else:
-                    replies, rest = self._group(parent, start, min(self._query.replies, room))
+                    replies, rest = self._group(parent, totals[parent], start, room)
                     entry.replies = Replies(totals[parent], replies, rest)
                     listed.add(parent)
-                    room -= len(replies)
                     below += replies
             if not (entries := below):
                 break
 
-    def _group(self, parent: str, cursor: Cursor, limit: int) -> tuple[list[Entry], str | None]:
+    def _group(self, parent: str, total: int, cursor: Cursor, limit: int) -> tuple[list[Entry], str | None]:
         """A page, and the cursor after it if there is more."""
-        found, stopped_at = self._order.unseen(parent, cursor, limit + 1)
-        entries = list(map(_entry, found[:limit]))
+        placeholders = None if self._query.depth is None else self._placeholders
+        found, stopped_at = self._order.unseen(parent, total, cursor, limit + 1, placeholders)
+        entries = list(map(entry_of, found[:limit]))
+        self._budget.list_group(len(entries))
         if self._query.explain:
             _explain(entries, [comment for comment in found if comment.tier != REMOVED], self._source.prior)
         if not found[limit:] and not stopped_at:
@@ -94,12 +109,6 @@ class _Answer:
 
     def _listing(self, parent: str) -> tuple[object, ...]:
         return self._query.thread, parent, self._name, self._query.seed
-
-
-def _entry(comment: Comment) -> Entry:
-    if comment.tier == REMOVED:
-        return Entry(comment.comment, removed=True)
-    return Entry(comment.comment, comment.up, comment.down, pinned=comment.tier == PINNED)
 
 
 def _explain(entries: list[Entry], visible: list[Comment], prior: tuple[int, int]) -> None:

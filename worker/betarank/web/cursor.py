@@ -67,7 +67,8 @@ class Cursor(NamedTuple):
         """The check is no secret, so a cursor's values may be anything."""
         if last := self.after:
             tally_fits = 0 <= min(last.up, last.down) <= max(last.up, last.down) <= 2 * COUNT_MAX
-            if "\0" in last.comment or "\n" in last.comment or not tally_fits or max(last[1:]) >= 2**63:
+            numbers_fit = tally_fits and min(last.tier, last.created) >= 0 and max(last[1:]) < 2**63
+            if "\0" in last.comment or "\n" in last.comment or not numbers_fit:
                 return False
         return len(self.salt) == _SALT_BYTES and self.remembered <= REMEMBERED_MAX
 

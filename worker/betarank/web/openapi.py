@@ -5,25 +5,54 @@ from typing import Any
 
 import msgspec
 
-from betarank.web.shapes import Error, Health, Page, RankingQuery, Threads, ThreadsQuery
+from betarank.web.shapes import (
+    CommentQuery,
+    Error,
+    Health,
+    Page,
+    Pages,
+    Permalink,
+    RankingQuery,
+    RankingsQuery,
+    Threads,
+    ThreadsQuery,
+)
 
 # The version of the API, which changes only when the API does.
 _VERSION = "1"
 
 
+_ETAG = {"ETag": {"description": "Weak: it leaves out `version` and cursors.", "schema": {"type": "string"}}}
+_IF_NONE_MATCH = {
+    "name": "If-None-Match",
+    "in": "header",
+    "required": False,
+    "description": "The `ETag` of an earlier answer, a list of them, or `*`.",
+    "schema": {"type": "string"},
+}
+
+
 def description() -> dict[str, Any]:
-    (page, threads, health, error), schemas = msgspec.json.schema_components(
-        [Page, Threads, Health, Error], ref_template="#/components/schemas/{name}"
+    (page, pages, permalink, threads, health, error), schemas = msgspec.json.schema_components(
+        [Page, Pages, Permalink, Threads, Health, Error], ref_template="#/components/schemas/{name}"
     )
-    faults = {
-        "400": _json("A parameter is wrong.", error),
-        "503": _json("The database is away, or too many requests are waiting.", error),
-    }
-    ranking = faults | {
-        "200": _json("A page of the group.", page),
-        "404": _json("The thread has no stored comment.", error),
-        "422": _json("There are too many comments to rank by another method.", error),
-    }
+
+    def responses(meaning: str, schema: dict[str, Any], faults: dict[str, str]) -> dict[str, Any]:
+        faults = {
+            "400": "A parameter is wrong.",
+            **faults,
+            "503": "The database is away, or too many requests are waiting.",
+        }
+        return {
+            "200": _json(meaning, schema) | {"headers": _ETAG},
+            "304": {"description": "The answer still has a tag in `If-None-Match`.", "headers": _ETAG},
+            **{status: _json(cause, error) for status, cause in faults.items()},
+        }
+
+    too_large = {"422": "There are too many comments to rank by another method."}
+    ranking = responses(
+        "A page of the group.", page, {"404": "The thread has no stored comment."} | too_large
+    )
     probe = {"200": _json("Yes.", health), "503": _json("No, for these reasons.", health)}
     operations = {
         "/threads/{thread}": (
@@ -38,11 +67,23 @@ def description() -> dict[str, Any]:
             _parameters(RankingQuery),
             ranking,
         ),
+        "/rankings": (
+            "getRankings",
+            "The first pages of many threads, at one moment.",
+            _parameters(RankingsQuery),
+            responses("A page for each thread.", pages, too_large),
+        ),
+        "/comment": (
+            "getComment",
+            "Where a comment and its ancestors stand.",
+            _parameters(CommentQuery),
+            responses("The comment.", permalink, {"404": "The comment is not stored."} | too_large),
+        ),
         "/threads": (
             "findThreads",
-            "Find threads by the start of their id.",
+            "Find threads by a part of their id.",
             _parameters(ThreadsQuery),
-            faults | {"200": _json("The threads.", threads)},
+            responses("The threads.", threads, {}),
         ),
         "/livez": ("getLiveness", "Does the process move?", [], probe),
         "/readyz": ("getReadiness", "Does SQL work, and has a worker recovered?", [], probe),
@@ -77,7 +118,7 @@ def _parameters(query: type, in_path: str = "") -> list[dict[str, Any]]:
             "schema": schema["anyOf"][0] if "anyOf" in schema else schema,  # A URL has no null.
         }
         for name, schema in shape["properties"].items()
-    ]
+    ] + [_IF_NONE_MATCH]
 
 
 if __name__ == "__main__":

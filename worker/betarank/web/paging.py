@@ -1,26 +1,24 @@
-"""The next comments of one group for one reader."""
+"""The next comments of one group for one reader, and where a comment stands, under each kind of method."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from aiohttp import web
 
+from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
 from betarank.order.arrange import arrange
 from betarank.order.groups import Places
-from betarank.order.methods import Method
+from betarank.order.methods import SORT_MENU, Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
-from betarank.store.queries import Comment, Comments, Snapshot
+from betarank.store.queries import Comment, Comments, Link, Snapshot, Source
+from betarank.web.budget import Budget
 from betarank.web.cursor import Cursor
 from betarank.web.placeholders import Placeholders
 
-# Comments that one request may rank by another method than the worker's, which means reading them all.
-RERANKED_MAX = 200_000
-# The share of --memory that the ids of one such group may take. At 1 GiB, the longest ids fit.
-IDS_SHARE = 1 / 20
-# Comments of such a group that are read at once. Until they are in columns, each takes about 1 KB.
+# Comments of a group that are read at once to rank it. Until they are in columns, each takes about 1 KB.
 _READ_AT_ONCE = 10_000
 # Removed comments read at once, in the search for those that lead to a reply.
 _REMOVED_AT_ONCE = 1000
@@ -38,72 +36,97 @@ class Unseen(NamedTuple):
 class StoredOrder:
     """The worker's own order, from the index: a page costs the same in a group of any size."""
 
-    def __init__(self, snapshot: Snapshot, thread: str, placeholders: Placeholders | None) -> None:
-        self._snapshot, self._thread, self._placeholders = snapshot, thread, placeholders
+    def __init__(self, snapshot: Snapshot, thread: str, method: Method, budget: Budget) -> None:
+        self._snapshot, self._thread, self._method, self._budget = snapshot, thread, method, budget
 
-    def unseen(self, parent: str, cursor: Cursor, limit: int) -> Unseen:
-        if self._placeholders:
-            return self._with_placeholders(self._placeholders, parent, cursor, limit)
+    def unseen(
+        self, parent: str, total: int, cursor: Cursor, limit: int, placeholders: Placeholders | None
+    ) -> Unseen:
+        """`total` is the number of the group's visible comments."""
+        if placeholders:
+            return self._with_placeholders(placeholders, parent, total, cursor, limit)
         best = self._snapshot.best(self._thread, parent, limit + cursor.remembered, after=cursor.after)
         return Unseen(cursor.unseen(best)[:limit])
 
+    def positions(self, links: list[Link]) -> dict[str, int]:
+        """Where these visible comments stand in their groups, from 1."""
+        return self._snapshot.positions(self._thread, [link.row.comment for link in links])
+
     def _with_placeholders(
-        self, placeholders: Placeholders, parent: str, cursor: Cursor, limit: int
+        self, placeholders: Placeholders, parent: str, total: int, cursor: Cursor, limit: int
     ) -> Unseen:
         """Most removed comments lead to no reply, so read on until enough do, or the request may not."""
         found: list[Comment] = []
-        after, count = cursor.after, limit + cursor.remembered
-        if (
-            count > placeholders.removed_left
-        ):  # The visible ones are always read, and one to see if more follow.
-            count = min(count, self._snapshot.total(self._thread, parent) + placeholders.removed_left + 1)
+        budget, after = self._budget, cursor.after
+        # The visible ones are always read, and one to see if more follow.
+        count = min(limit + cursor.remembered, total + budget.removed_left + 1)
         while count:
             read = self._snapshot.best(self._thread, parent, count, with_removed=True, after=after)
             unseen = cursor.unseen(read)
             removed = [comment.comment for comment in unseen if comment.tier == REMOVED]
             leading = placeholders.reply_totals(removed)
-            placeholders.spend(removed=len(removed))
+            budget.read_removed(len(removed))
             found += [comment for comment in unseen if comment.tier != REMOVED or comment.comment in leading]
             if len(found) >= limit or len(read) < count:
                 return Unseen(found[:limit])
-            placeholders.spend(queries=3)
-            after, count = read[-1], min(placeholders.removed_left, _REMOVED_AT_ONCE)
+            budget.read_removed(0, queries=3)
+            after, count = read[-1], min(budget.removed_left, _REMOVED_AT_ONCE)
         return Unseen(found, stopped_at=after)
 
 
-class OtherOrder(StoredOrder):
-    """Another method's order, worked out for each request. Placeholders keep their stored order."""
+class _OtherOrder(StoredOrder, ABC):
+    """An order that is worked out for each request. Placeholders keep their stored order."""
 
-    def __init__(
-        self, snapshot: Snapshot, thread: str, placeholders: Placeholders | None, method: Method, memory: int
-    ) -> None:
-        super().__init__(snapshot, thread, placeholders)
-        self._method, self._room, self._id_bytes_max = method, RERANKED_MAX, int(memory * IDS_SHARE)
-
-    def unseen(self, parent: str, cursor: Cursor, limit: int) -> Unseen:
+    def unseen(
+        self, parent: str, total: int, cursor: Cursor, limit: int, placeholders: Placeholders | None
+    ) -> Unseen:
         if cursor.after and cursor.after.tier == REMOVED:
-            return super().unseen(parent, cursor, limit)
-        self._room -= self._snapshot.total(self._thread, parent)
-        if self._room < 0:
-            raise web.HTTPUnprocessableEntity(
-                text=f"a request ranks at most {RERANKED_MAX:,} comments by a method that is not the worker's"
-            )
-        with _one_group_at_a_time:
-            found = cursor.unseen(self._best(parent, cursor.after, limit + cursor.remembered))[:limit]
-        if not self._placeholders or len(found) == limit:
+            return super().unseen(parent, total, cursor, limit, placeholders)
+        found = cursor.unseen(self._best(parent, total, cursor.after, limit + cursor.remembered))[:limit]
+        if not placeholders or len(found) == limit:
             return Unseen(found)
-        rest = super().unseen(parent, cursor._replace(after=_BELOW_THE_VISIBLE), limit - len(found))
+        below = cursor._replace(after=_BELOW_THE_VISIBLE)
+        rest = super().unseen(parent, total, below, limit - len(found), placeholders)
         return Unseen(found + rest.comments, rest.stopped_at)
 
-    def _best(self, parent: str, after: Comment | None, count: int) -> list[Comment]:
+    @abstractmethod
+    def _best(self, parent: str, total: int, after: Comment | None, count: int) -> list[Comment]:
         """The last comment shown takes part with the tally that it had then, and marks where to go on."""
-        group = self._columns(self._blocks(parent, instead=after))
-        zeros = np.zeros_like(group.up)
-        order = arrange(
-            self._method, group.comment, Places(zeros, group.up, group.down, group.tier == PINNED, zeros)
-        )
-        start = int(np.argmin(order)) + 1 if after else 0
-        return group.rows(order[start : start + count])
+
+
+class MenuOrder(_OtherOrder):
+    """One of the sort menu, which the database works out in one pass over the group."""
+
+    def positions(self, links: list[Link]) -> dict[str, int]:
+        self._budget.scan(sum(link.total for link in links))
+        return self._snapshot.positions(self._thread, [link.row.comment for link in links], self._method.name)
+
+    def _best(self, parent: str, total: int, after: Comment | None, count: int) -> list[Comment]:
+        self._budget.scan(total)
+        return self._snapshot.first_by(self._method.name, self._thread, parent, count, after)
+
+
+class RerankedOrder(_OtherOrder):
+    """An order for which the whole group is read and ranked here."""
+
+    def positions(self, links: list[Link]) -> dict[str, int]:
+        self._budget.rerank(sum(link.total for link in links))
+        with _one_group_at_a_time:
+            return {
+                link.row.comment: _rank_of_first(self._ranked(link.parent, link.row)[1]) for link in links
+            }
+
+    def _best(self, parent: str, total: int, after: Comment | None, count: int) -> list[Comment]:
+        self._budget.rerank(total)
+        with _one_group_at_a_time:
+            group, order = self._ranked(parent, after)
+            start = _rank_of_first(order) if after else 0
+            return group.rows(order[start : start + count])
+
+    def _ranked(self, parent: str, first: Comment | None) -> tuple[Comments, Ints]:
+        group = self._columns(self._blocks(parent, instead=first))
+        places = Places(np.zeros_like(group.up), group.up, group.down, group.tier == PINNED, group.created)
+        return group, arrange(self._method, group.comment, places)
 
     def _blocks(self, parent: str, instead: Comment | None) -> Iterator[list[Comment]]:
         """A group's visible comments. `instead` comes first, and replaces the row of its id."""
@@ -117,16 +140,23 @@ class OtherOrder(StoredOrder):
             last = block[-1]
 
     def _columns(self, blocks: Iterator[list[Comment]]) -> Comments:
-        ids, numbers = bytearray(), [np.zeros((6, 0), np.int64)]
+        ids, numbers = bytearray(), [np.zeros((len(Comment._fields), 0), np.int64)]
         for block in filter(None, blocks):
             names, *columns = zip(*block, strict=True)
             encoded = [name.encode() for name in names]
             ids += b"".join(encoded)
             numbers.append(np.array([list(map(len, encoded)), *columns], np.int64))
-            if len(ids) > self._id_bytes_max:
-                raise web.HTTPUnprocessableEntity(
-                    text=f"this group's ids take over {self._id_bytes_max >> 20} MiB: to rank them by a "
-                    "method that is not the stored one, the server needs more --memory"
-                )
+            self._budget.hold_ids(len(ids))
         size, *rest = np.concatenate(numbers, axis=1)
         return Comments(Texts(np.frombuffer(ids, np.uint8), np.cumsum(size) - size, size), *rest)
+
+
+def order_of(
+    snapshot: Snapshot, thread: str, source: Source, name: str, seed: int, budget: Budget
+) -> StoredOrder:
+    kind = StoredOrder if name == source.method else MenuOrder if name in SORT_MENU else RerankedOrder
+    return kind(snapshot, thread, Method(name, source.prior, seed=seed), budget)
+
+
+def _rank_of_first(order: Ints) -> int:
+    return int(np.argmin(order)) + 1

@@ -5,10 +5,8 @@ cut short, a comment counts as leading to a reply: the reader may find nothing t
 """
 
 from betarank.store.queries import Snapshot
+from betarank.web.budget import Budget
 
-# Removed comments that one request reads, and its queries for them: about what the largest page costs.
-REMOVED_MAX = 10_000
-QUERIES_MAX = 400
 # Levels that one search descends, so that a long chain leaves queries for the rest of the request.
 LEVELS_MAX = 32
 
@@ -16,20 +14,10 @@ LEVELS_MAX = 32
 class Placeholders:
     """What one request has found out about one thread."""
 
-    def __init__(self, snapshot: Snapshot, thread: str) -> None:
-        self._snapshot, self._thread = snapshot, thread
-        self._removed_left, self._queries_left = REMOVED_MAX, QUERIES_MAX
+    def __init__(self, snapshot: Snapshot, thread: str, budget: Budget) -> None:
+        self._snapshot, self._thread, self._budget = snapshot, thread, budget
         self._totals: dict[str, int | None] = {}
         """Each comment's number of visible direct replies, or None if it leads to no visible reply."""
-
-    @property
-    def removed_left(self) -> int:
-        """How many more removed comments the request may read."""
-        return max(self._removed_left, 0) if self._queries_left > 0 else 0
-
-    def spend(self, *, removed: int = 0, queries: int = 0) -> None:
-        self._removed_left -= removed
-        self._queries_left -= queries
 
     def reply_totals(self, comments: list[str]) -> dict[str, int]:
         """The number of visible direct replies, for each of these that leads to a visible reply."""
@@ -49,10 +37,10 @@ class Placeholders:
         parents: dict[str, str] = {}
         level = roots
         for _ in range(LEVELS_MAX):
-            if not level or not (limit := self.removed_left):
+            if not level or not (limit := self._budget.removed_left):
                 break
             replies = self._snapshot.removed_replies(self._thread, level, limit)
-            self.spend(removed=len(replies), queries=2)
+            self._budget.read_removed(len(replies), queries=2)
             if len(replies) == limit:
                 break
             parents |= replies

@@ -14,20 +14,31 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
 
 from betarank.errors import BadInput
+from betarank.order.methods import SORT_MENU
 from betarank.settings import Settings
 from betarank.store.database import Database, Unavailable
 from betarank.store.queries import Reader, Snapshot
 from betarank.stream.status import Status
-from betarank.web import answers, health, metrics, openapi
+from betarank.web import answers, etags, health, metrics, openapi, permalinks, search
+from betarank.web.budget import Budget
 from betarank.web.pool import Pool
-from betarank.web.shapes import Error, Health, RankingQuery, ThreadsQuery
+from betarank.web.shapes import (
+    CommentQuery,
+    Error,
+    Health,
+    OrderQuery,
+    RankingQuery,
+    RankingsQuery,
+    ThreadsQuery,
+)
 
 log = logging.getLogger(__name__)
 
 # Threads, each with a connection. They share the GIL with the votes, so more would only take from those.
-# Requests for another method have their own, and never hold up those that read the index.
-_INDEX_THREADS, _RERANK_THREADS = 3, 1
-CONNECTIONS = _INDEX_THREADS + _RERANK_THREADS
+# Each kind of work has its own, and never holds up a cheaper kind: a few look-ups in an index, a pass that
+# the database makes over many rows, and reading a whole group to rank it here.
+_INDEX_THREADS, _SCAN_THREADS, _RERANK_THREADS = 3, 2, 1
+CONNECTIONS = _INDEX_THREADS + _SCAN_THREADS + _RERANK_THREADS
 
 _PAGE = Path(__file__).with_name("page")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -48,6 +59,7 @@ _HEADERS = {
 }
 
 Query = TypeVar("Query")
+Ordered = TypeVar("Ordered", bound=OrderQuery)
 
 
 class Backend(NamedTuple):
@@ -76,29 +88,52 @@ def routes(database: Database, status: Status, settings: Settings) -> list[web.R
 
 def routes_to(backend: Backend, memory: int) -> list[web.RouteDef]:
     """The last route takes every other path, so mount these after any others."""
-    index_pool, rerank_pool = Pool(_INDEX_THREADS), Pool(_RERANK_THREADS)
-    seconds = metrics.request_seconds(backend.registry, [200, *_ERRORS])
+    index_pool, scan_pool, rerank_pool = Pool(_INDEX_THREADS), Pool(_SCAN_THREADS), Pool(_RERANK_THREADS)
+    seconds = metrics.request_seconds(backend.registry, [200, 304, *_ERRORS])
 
-    async def read(pool: Pool, answer: Callable[[Snapshot, Query], object], query: Query) -> web.Response:
-        def job() -> bytes:
+    def pool_for(query: OrderQuery, if_stored: Pool) -> Pool:
+        if not query.method or backend.is_stored_method(query.method):
+            return if_stored
+        return scan_pool if query.method in SORT_MENU else rerank_pool
+
+    async def read(request: web.Request, pool: Pool, answer: Callable[[Snapshot], object]) -> web.Response:
+        def job() -> tuple[bytes, str]:
             with backend.snapshot() as snapshot:
-                return msgspec.json.encode(answer(snapshot, query))
+                body = msgspec.json.encode(answer(snapshot))
+            return body, etags.of(body)
 
-        return web.Response(body=await pool.run(job), content_type="application/json")
+        body, etag = await pool.run(job)
+        if etags.is_among(etag, request.headers.getall("If-None-Match", [])):
+            return web.Response(status=304, headers={"ETag": etag})
+        return web.Response(body=body, content_type="application/json", headers={"ETag": etag})
 
-    async def ranking(request: web.Request) -> web.Response:
-        query = _parse(request, RankingQuery)
-        pool = index_pool if not query.method or backend.is_stored_method(query.method) else rerank_pool
-        return await read(pool, partial(answers.ranking, memory=memory), query)
+    def ranked(
+        shape: type[Ordered], answer: Callable[[Snapshot, Ordered, Budget], object], if_stored: Pool
+    ) -> Handler:
+        async def handler(request: web.Request) -> web.Response:
+            query = _parse(request, shape)
+            pool = pool_for(query, if_stored)
+            return await read(request, pool, lambda snapshot: answer(snapshot, query, Budget(memory)))
+
+        return handler
 
     async def threads(request: web.Request) -> web.Response:
-        return await read(index_pool, answers.threads, _parse(request, ThreadsQuery))
+        query = _parse(request, ThreadsQuery)
+        pool = scan_pool if query.contains else index_pool
+        return await read(request, pool, partial(search.threads, query=query))
 
     async def scrape(_: web.Request) -> web.Response:
         body = generate_latest(backend.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    api: dict[str, Handler] = {"/threads": threads, "/threads/{thread:.+}": ranking, "/ranking": ranking}
+    ranking = ranked(RankingQuery, answers.ranking, index_pool)
+    api: dict[str, Handler] = {
+        "/threads": threads,
+        "/threads/{thread:.+}": ranking,
+        "/ranking": ranking,
+        "/rankings": ranked(RankingsQuery, answers.rankings, index_pool),
+        "/comment": ranked(CommentQuery, permalinks.permalink, scan_pool),  # It counts those ahead.
+    }
     others: dict[str, Handler] = {
         "/": _file(_PAGE / "index.html"),
         **{f"/page/{file.name}": _file(file) for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES},
@@ -162,13 +197,17 @@ def _warn(cause: str, minute: float) -> None:
 
 
 def _parse(request: web.Request, shape: type[Query]) -> Query:
-    given = [*request.query.items(), *request.match_info.items()]
-    names = [name for name, _ in given]
-    if len(set(names)) < len(names):
-        raise BadInput(f"the parameter {max(names, key=names.count)!r} is given twice")
+    given: dict[str, object] = {}
+    for name, value in (*request.query.items(), *request.match_info.items()):
+        if name == "thread" and shape is RankingsQuery:
+            given[name] = request.query.getall(name)
+        elif name in given:
+            raise BadInput(f"the parameter {name!r} is given twice")
+        else:
+            given[name] = value
     try:
         request.raw_path.encode()
-        return msgspec.convert(dict(given), shape, strict=False)
+        return msgspec.convert(given, shape, strict=False)
     except UnicodeError:
         raise BadInput("the URL is not UTF-8") from None
     except msgspec.ValidationError as error:

@@ -10,29 +10,41 @@ from betarank.events.limits import ID_BYTES_MAX
 LIMIT_MAX = 1000
 # Levels of replies in one response. Deeper ones are a request away, and no screen indents them.
 DEPTH_MAX = 10
+# Threads in one request: more than a front page lists. Each takes a query.
+THREADS_MAX = 100
 
 _TEXT = Meta(max_length=ID_BYTES_MAX, pattern=r"^[^\x00-\x1f]*$")
 _Limit = Annotated[int, Meta(ge=1, le=LIMIT_MAX)]
 _Count = Annotated[int, Meta(ge=0)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Next = Annotated[str | None, Meta(description="The `cursor` for the rest of this group; null at its end.")]
-MethodName = Literal["pairwise", "wilson", "average", "net", "thompson", "expected-rank"]
+MethodName = Literal[
+    "pairwise", "wilson", "average", "net", "thompson", "expected-rank", "new", "old", "controversial", "hot"
+]
 
 
 def _about(text: str) -> Meta:
     return Meta(description=text)
 
 
-class RankingQuery(Struct, forbid_unknown_fields=True):
-    thread: Annotated[str, _TEXT, Meta(min_length=1), _about("The thread's id.")]
-    parent: Annotated[str, _TEXT, _about("The comment whose replies to list. Empty: the top level.")] = ""
-    limit: Annotated[_Limit, _about("Comments in this page.")] = 100
-    cursor: Annotated[str, _about("A `next` given for the same thread, parent, method and seed.")] = ""
+_Id = Annotated[str, _TEXT, Meta(min_length=1)]
+_Thread = Annotated[_Id, _about("The thread's id.")]
+_Parent = Annotated[str | None, _about("Null at the top level.")]
+_Version = Annotated[int, _about("The checkpoint that SQL has reached on the thread's partition.")]
+_Closed = Annotated[bool, _about("Whether the thread is closed, and so takes no more votes.")]
+_Created = Annotated[_Count | None, _about("Milliseconds since 1970, if the site gave them.")]
+
+
+class OrderQuery(Struct, forbid_unknown_fields=True, kw_only=True):
     method: Annotated[MethodName | None, _about("By default the worker's own, which is the cheapest.")] = None
     seed: Annotated[
         Annotated[int, Meta(ge=0, le=2**63 - 1)] | None,
         _about("Fixes the draw of `thompson`. Without it, each first page draws anew."),
     ] = None
+
+
+class _PageQuery(OrderQuery, kw_only=True):
+    limit: Annotated[_Limit, _about("Comments in a page.")] = 100
     depth: Annotated[
         Annotated[int, Meta(ge=0, le=DEPTH_MAX)] | None,
         _about("Levels of replies to nest. Any value, 0 too, adds reply counts and placeholders."),
@@ -41,8 +53,25 @@ class RankingQuery(Struct, forbid_unknown_fields=True):
     explain: Annotated[bool, _about("Add each comment's `median`, `interval` and `chance`.")] = False
 
 
+class RankingQuery(_PageQuery):
+    thread: _Thread
+    parent: Annotated[str, _TEXT, _about("The comment whose replies to list. Empty: the top level.")] = ""
+    cursor: Annotated[str, _about("A `next` given for the same thread, parent, method and seed.")] = ""
+
+
+class RankingsQuery(_PageQuery):
+    thread: Annotated[list[_Id], Meta(min_length=1, max_length=THREADS_MAX), _about("Once for each thread.")]
+
+
+class CommentQuery(OrderQuery):
+    thread: _Thread
+    comment: Annotated[_Id, _about("The comment's id.")]
+
+
 class ThreadsQuery(Struct, forbid_unknown_fields=True):
     start: Annotated[str, _TEXT, _about("What the id begins with.")] = ""
+    contains: Annotated[str, _TEXT, _about("Literal text anywhere in the id, in any case.")] = ""
+    after: Annotated[str, _TEXT, _about("Only ids after this one, such as an answer's `next`.")] = ""
     limit: Annotated[_Limit, _about("Threads to list.")] = 20
 
 
@@ -52,6 +81,7 @@ class Entry(Struct, omit_defaults=True):
     comment: str
     up: _Count | None = None
     down: _Count | None = None
+    created: _Created = None
     pinned: bool = False
     removed: bool = False
     median: Annotated[_Share | None, _about("The posterior median of its approval rate.")] = None
@@ -70,12 +100,47 @@ class Page(Struct):
     """The best comments of one group that the cursor has not seen, best first."""
 
     thread: str
-    parent: Annotated[str | None, _about("Null at the top level.")]
+    parent: _Parent
     method: str
-    version: Annotated[int, _about("The checkpoint that SQL has reached on the thread's partition.")]
+    version: _Version
+    closed: _Closed
     total: Annotated[_Count, _about("All the group's visible comments.")]
     comments: list[Entry]
     next: _Next
+
+
+class Pages(Struct):
+    """The first page of each thread, in the order asked. An unknown thread has `total` and `version` 0."""
+
+    rankings: list[Page]
+
+
+class Standing(Struct, omit_defaults=True, kw_only=True):
+    """Where a comment stands among its siblings. A removed one has no tally."""
+
+    comment: str
+    parent: _Parent
+    up: _Count | None = None
+    down: _Count | None = None
+    created: _Created = None
+    pinned: bool = False
+    removed: bool = False
+    position: Annotated[Annotated[int, Meta(ge=1)] | None, _about("From 1; null for a removed comment.")]
+    total: Annotated[_Count, _about("All its group's visible comments.")]
+
+
+class Permalink(Standing, kw_only=True):
+    """A comment, and the way to it."""
+
+    thread: str
+    method: str
+    version: _Version
+    closed: _Closed
+    ancestors: Annotated[list[Standing], _about("From the highest down to its parent.")]
+    rooted: Annotated[
+        bool,
+        _about("Whether they begin at the top level: not so past a missing parent, a loop or the limit."),
+    ]
 
 
 class Thread(Struct):
@@ -87,6 +152,8 @@ class Threads(Struct):
     """Threads with a visible comment at the top level, by id."""
 
     threads: list[Thread]
+    more: Annotated[bool, _about("Whether there are further threads, or some that were not searched.")]
+    next: Annotated[str | None, _about("The `after` for those; null if there are none.")]
 
 
 class Health(Struct):
