@@ -109,6 +109,7 @@ def test_a_file_of_voters_may_be_saved_in_any_usual_way(data):
         (b"7\n8;9\n", "line 2: a line must hold one id"),
         ("u7\n".encode("utf-16"), "not UTF-8"),
         ("é\n".encode("latin-1"), "not UTF-8"),
+        (b"Spammers in May\n\nvoter\nu7\n", "line 3: 'voter' looks like a header"),
         (b"voter\n\n", "holds no id"),
     ],
 )

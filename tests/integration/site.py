@@ -160,6 +160,8 @@ class Site(ExitStack):
 
     def create_topic(self, name, config=None):
         """Create the topic unless it exists."""
+        if self.topic(name) in self.admin.list_topics(timeout=30).topics:
+            return  # The client could wait for a broker that is down to tell it so.
         topic = NewTopic(self.topic(name), self.partitions, config=config or {})
         try:
             self.admin.create_topics([topic])[topic.topic].result()

@@ -18,10 +18,16 @@ def read_voters(file: io.BufferedReader, name: str, warn: Callable[[str], None])
     try:
         with lines_of(file) as lines:
             for at, (number, voter) in enumerate(_cells(lines)):
-                if at == 0 and _HEADER.fullmatch(voter):
+                if not _HEADER.fullmatch(voter):
+                    voters.setdefault(voter, number)
+                elif at == 0:
                     warn(f"{name}: taking {voter!r} for a header, and not for a voter")
                 else:
-                    voters.setdefault(voter, number)
+                    raise BadLine(
+                        number,
+                        f"{voter!r} looks like a header, so the lines above it may be no ids. Delete them, "
+                        "or if it is a voter, give it as an argument",
+                    )
     except BadLine as error:
         raise BadInput(f"{name}, {error}") from None
     except BadInput as error:
