@@ -2,8 +2,8 @@
 
     python -m benchmarks.moderation --votes 10000000 --seed 31 32 33
 
-After a backlog of the race's load, it bans voters with `betarank ban --file` and lets them back. Then it hides
-the largest thread and shows it again. Prints one JSON line a seed, with the seconds until SQL has each.
+After a backlog of the race's load, it bans voters with `betarank ban --file` and lets them back. Then it
+hides the largest thread and shows it again. Prints one JSON line a seed: the seconds until SQL has each.
 """
 
 import json

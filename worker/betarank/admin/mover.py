@@ -1,7 +1,7 @@
 """Writing the state in the workers' place: what a resize and a restore share.
 
 1. Claim each partition: fence its owner, and mark its head. Workers refuse a marked head.
-2. Move the threads and the erased voters, in many transactions.
+2. Move the threads and the erased and banned voters, in many transactions.
 3. Forward anew what was in flight.
 4. Write all heads without their marks, in one transaction.
 

@@ -24,7 +24,7 @@ _CACHES, _CHECKPOINTS, _SQL = 0.58, 0.24, 0.06
 _CHECKPOINT_COPIES, _SQL_ROW_BYTES = 3, 250
 # Rows in an SQL transaction, unless one thread has more. More would hold its locks for seconds.
 SQL_ROWS_MAX = 100_000
-# The part of the caches' memory that one thread and the erased voters may need together.
+# The part of the caches' memory that one thread and the rosters may need together.
 LARGEST_PART = 0.65
 # Seconds that a large thread waits for other partitions to make room. They may be waiting for Kafka.
 _WAIT_SECONDS_MAX = 5
@@ -93,14 +93,14 @@ class Memory:
 
     def refuse_too_large(self, largest: Largest) -> None:
         with self._lock:
-            erased = sum(each.fixed for each in self._shares)
-        if largest.nbytes + erased > self._free * _CACHES * LARGEST_PART:
-            enough = self._total - self._free + 1.25 * (largest.nbytes + erased) / _CACHES / LARGEST_PART
+            roster = sum(each.fixed for each in self._shares)
+        if largest.nbytes + roster > self._free * _CACHES * LARGEST_PART:
+            enough = self._total - self._free + 1.25 * (largest.nbytes + roster) / _CACHES / LARGEST_PART
             thread = f"thread {largest.thread.decode()!r}, which has {largest.comments:,} comments"
-            what = thread if largest.nbytes > erased else "the erased voters"
+            what = thread if largest.nbytes > roster else "the erased and banned voters"
             raise Failure(
                 f"--memory {self._total} is too little for {what}. One thread's comments and all erased "
-                f"voters must fit: start with --memory {Size(enough)} or more"
+                f"and banned voters must fit: start with --memory {Size(enough)} or more"
             )
 
     def _ask_for_drops(self) -> None:
