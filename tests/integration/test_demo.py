@@ -23,9 +23,9 @@ def test_the_demo_ranks_live_votes_and_leaves_nothing_after_ctrl_c(tmp_path):
             raise RuntimeError(demo.output())
         return re.findall(pattern, demo.output())
 
-    def page():
+    def page(target="threads/best-first-language?depth=1"):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"{address}threads/best-first-language?depth=1", timeout=30) as answer:
+        with direct.open(f"{address}{target}", timeout=30) as answer:
             return json.load(answer)
 
     try:
@@ -34,6 +34,10 @@ def test_the_demo_ranks_live_votes_and_leaves_nothing_after_ctrl_c(tmp_path):
         first = page()
         assert any(entry["replies"]["comments"] for entry in first["comments"])
         eventually(lambda: page()["comments"] != first["comments"])
+        eventually(lambda: "name-the-office-cat" in str(page("threads")))
+        newest = page("threads/name-the-office-cat?method=new")
+        times = [entry["created"] for entry in newest["comments"]]
+        assert (newest["total"], len(times), times) == (300, 100, sorted(times, reverse=True))
         family = psutil.Process(demo.pid).children(recursive=True)
     finally:
         status = demo.end(signal.SIGINT)
