@@ -1,32 +1,38 @@
-// The top level by another method, and lines that join each comment's two places.
+// The comparison: the top level by another method, and how each comment's place differs there.
 
-import { arrange, fromTemplate, say, showTally } from "./list.js";
+import { $, arrange, fromTemplate, say } from "./dom.js";
+import { METHODS } from "./methods.js";
+import { part, showTally } from "./row.js";
+import { number, ordinal } from "./words.js";
 
-const list = document.getElementById("beside");
-const links = document.getElementById("links");
-let elements = new Map();
+let items = new Map();
 
-/** `rows` are the main list's, by comment id. */
-export function showBeside(comments, rows) {
-  const places = [...rows.keys()];
-  elements = new Map(comments.map(({ comment }) => [comment, elements.get(comment) ?? fromTemplate("rival")]));
-  const moves = comments.map((comment, index) => {
-    const element = elements.get(comment.comment);
-    const rise = rows.has(comment.comment) ? places.indexOf(comment.comment) - index : null;
-    const move = rise === null ? "from further down" : `${Math.abs(rise)} ${rise > 0 ? "higher" : "lower"}`;
-    showTally(element, comment, index + 1);
-    say(element.querySelector(".note"), rise === 0 ? "" : move);
-    return { from: rows.get(comment.comment)?.element.firstElementChild, to: element, rise };
-  });
-  arrange(list, [...elements.values()]);
-  links.replaceChildren(...moves.filter((move) => move.from).map(link));
+/** `rows` are the main column's top level, by comment id. Returns the ends of the lines between the columns. */
+export function showBeside({ method, listed, total, caveat }, rows) {
+  $("other").hidden = !method;
+  say($("about"), method ? `By ${method}: ${METHODS.get(method).about}` : "");
+  say($("caveat"), caveat ?? "");
+  const isCut = listed.length < total;
+  say($("compared"), isCut ? `The first ${number(listed.length)} by ${method}` : "");
+
+  items = new Map(listed.map(({ comment }) => [comment, items.get(comment) ?? fromTemplate("rival")]));
+  const lines = listed.map((comment) => showRival(comment, rows.get(comment.comment)?.item));
+  arrange($("beside"), [...items.values()]);
+
+  for (const [id, { item }] of rows) {
+    const falls = isCut && !items.has(id) && item.value > 0 && item.value <= listed.length;
+    say(part(item, ".fall"), falls ? `below ${ordinal(listed.length)} by ${method}` : "");
+    if (falls) lines.push({ from: part(item, ".row"), rises: false, falls });
+  }
+  return lines;
 }
 
-function link({ from, to, rise }) {
-  const [left, right] = [from, to].map((element) => element.offsetTop + element.offsetHeight / 2);
-  const width = links.clientWidth;
-  const path = document.createElementNS(links.namespaceURI, "path");
-  path.setAttribute("d", `M0 ${left} C${width / 2} ${left} ${width / 2} ${right} ${width} ${right}`);
-  if (rise) path.classList.add(rise > 0 ? "rises" : "falls");
-  return path;
+/** `own` is the comment's item in the main column, if that lists it. */
+function showRival(comment, own) {
+  const item = items.get(comment.comment);
+  const rise = own?.value ? own.value - comment.position : Infinity;
+  const move = rise === Infinity ? "from further down" : `${number(Math.abs(rise))} ${rise > 0 ? "higher" : "lower"}`;
+  showTally(item, comment);
+  say(part(item, ".note"), rise ? move : "");
+  return { from: own && part(own, ".row"), to: part(item, ".row"), rises: rise > 0, falls: rise < 0 };
 }

@@ -1,79 +1,70 @@
-// One sibling group on the page, with the groups that are unfolded under it.
+// One group of siblings on the page, with the groups that are open under it.
 
-import { arrange, fromTemplate, say, showTally } from "./list.js";
-
-const STEP = 10;
-const LIMIT_MAX = 200; // More rows than this are no longer pleasant to watch.
-
-const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
-
-export const count = (number, one, many) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
-
-function chanceInWords(chance) {
-  if (chance === undefined) return "";
-  if (Math.abs(chance - 0.5) < 1e-12) return "an even match with the next";
-  const odds = chance > 0.995 ? "over 99%" : percent(chance, Math.abs(chance - 0.5) < 0.01 ? 2 : 0);
-  return `${odds} chance to beat the next`;
-}
+import { followLink } from "./address.js";
+import { arrange, fromTemplate, say } from "./dom.js";
+import { part, showComment } from "./row.js";
+import { count, number } from "./words.js";
 
 export class Group {
-  limit = STEP;
-  /** Comment id to { element, replies }, in the order shown. `replies` is a Group while unfolded. */
+  element = fromTemplate("group");
+  /** Comment id to { item, replies }, in the order shown. `replies` is a Group while they are open. */
   rows = new Map();
-  element = Object.assign(document.createElement("div"), { className: "group" });
-  #list = document.createElement("ol");
-  #more = Object.assign(document.createElement("button"), { className: "more", textContent: "Show more", hidden: true });
+  #list = this.element.querySelector("ol");
+  #foot = this.element.querySelector(".more");
 
-  /** `read(parameters)` fetches a ranking of the thread; `changed()` asks for a refresh. */
-  constructor(parent, read, changed) {
-    Object.assign(this, { parent, read, changed });
-    this.element.append(this.#list, this.#more);
-    this.#more.onclick = () => {
-      this.limit += STEP;
+  /** The reader's presses change `view`, and then call `changed`. */
+  constructor(parent, view, changed) {
+    Object.assign(this, { parent, view, changed });
+    this.#foot.querySelector("button").onclick = () => {
+      view.showMore(parent);
       changed();
     };
   }
 
-  /** Fetch and show this group and those under it. Returns its ranking. */
-  async refresh() {
-    const ranking = await this.read({ parent: this.parent, limit: this.limit, depth: 0, explain: true });
-    this.rows = new Map(ranking.comments.map(({ comment }) => [comment, this.rows.get(comment) ?? this.#newRow(comment)]));
-    ranking.comments.forEach((comment, index) => this.#show(comment, index + 1));
-    arrange(this.#list, [...this.rows.values()].map((row) => row.element));
-    this.#more.hidden = !ranking.next || this.limit >= LIMIT_MAX;
-    for (const row of this.rows.values()) await row.replies?.refresh();
-    return ranking;
+  /** [id, list item] of every comment shown here or below. */
+  *items() {
+    for (const [id, { item, replies }] of this.rows) {
+      yield [id, item];
+      if (replies) yield* replies.items();
+    }
+  }
+
+  show(moment) {
+    const { listed, further, total, next } = moment.groups.get(this.parent);
+    const comments = [...listed, ...further];
+    this.rows = new Map(comments.map(({ comment }) => [comment, this.rows.get(comment) ?? this.#newRow(comment)]));
+    comments.forEach((comment, index) => this.#showRow(comment, comments[index - 1], moment));
+    arrange(this.#list, [...this.rows.values()].map(({ item }) => item));
+    this.#foot.hidden = !next;
+    const shown = comments.filter(({ removed }) => !removed).length;
+    say(this.#foot.querySelector("span"), `${number(shown)} of ${number(total)} shown`);
   }
 
   #newRow(id) {
-    const row = { element: fromTemplate("comment"), replies: null };
-    const button = row.element.querySelector(".unfold");
-    button.onclick = () => {
-      row.replies?.element.remove();
-      row.replies = row.replies ? null : new Group(id, this.read, this.changed);
-      if (row.replies) row.element.append(row.replies.element);
-      button.ariaExpanded = Boolean(row.replies);
+    const row = { item: fromTemplate("comment"), replies: null };
+    Object.assign(part(row.item, ".permalink"), { ariaLabel: `Link to ${id}`, onclick: followLink });
+    part(row.item, ".unfold").onclick = () => {
+      const below = [...(row.replies?.items() ?? [])].map(([reply]) => reply);
+      if (this.view.limits.has(id)) this.view.fold([id, ...below]);
+      else this.view.open(id);
       this.changed();
     };
     return row;
   }
 
-  #show(comment, place) {
-    const { element, replies } = this.rows.get(comment.comment);
-    const part = (name) => element.querySelector(`.${name}`);
-    showTally(element, comment, place);
-    element.classList.toggle("removed", Boolean(comment.removed));
-    say(part("note"), comment.removed ? "removed" : comment.pinned ? "pinned" : "");
-    say(part("chance"), chanceInWords(comment.chance));
+  #showRow(comment, above, moment) {
+    const id = comment.comment;
+    const [row, isOpen] = [this.rows.get(id), this.view.limits.has(id)];
+    showComment(row.item, comment, { time: moment.time, isOpen, isLinked: id === moment.linked });
+    const skipped = comment.position - (above?.position ?? 0) - 1;
+    say(part(row.item, ".gap"), skipped > 0 ? `⋯ ${count(skipped, "comment", "comments")} in between ⋯` : "");
 
-    const { total, next } = comment.replies;
-    part("unfold").hidden = !next && !replies;
-    say(part("unfold"), total ? count(total, "reply", "replies") : "replies");
-    if (comment.removed) return;
-
-    const [low, high] = comment.interval;
-    Object.assign(part("interval").style, { left: percent(low, 2), right: percent(1 - high, 2) });
-    part("median").style.left = percent(comment.median, 2);
-    part("bar").title = `About ${percent(comment.median)} approve; likely ${percent(low)} to ${percent(high)}`;
+    if (isOpen && moment.groups.has(id)) {
+      if (!row.replies) row.item.append((row.replies = new Group(id, this.view, this.changed)).element);
+      row.replies.show(moment);
+    } else {
+      row.replies?.element.remove();
+      row.replies = null;
+    }
   }
 }
