@@ -28,11 +28,15 @@ _TERMS = {
 }
 
 
-def order(method: str, number: str = "{}", comment: str = "comment") -> str:
-    """What a row sorts by. `number` turns a column's name into the SQL for its value.
+def terms(method: str, number: str = "{}") -> str:
+    """What rows of one tier sort by, before their ids. `number` turns a column's name into its value."""
+    return _TERMS[method].format(**{name: number.format(name) for name in ("up", "down", "created")})
 
-    >>> order("old", "other.{}", "other.comment")
-    '-other.tier, other.created, other.comment'
+
+def place(method: str, number: str = "{}", comment: str = "comment") -> str:
+    """A row value that is lower for the earlier comment.
+
+    >>> place("old", "other.{}", "other.comment")
+    '(-other.tier, other.created, other.comment)'
     """
-    numbers = {name: number.format(name) for name in ("up", "down", "created")}
-    return f"-{number.format('tier')}, {_TERMS[method].format(**numbers)}, {comment}"
+    return f"(-{number.format('tier')}, {terms(method, number)}, {comment})"

@@ -15,6 +15,7 @@ _REMOVED_REPLIES = f"{{comments}} AS c WHERE thread = :thread AND parent = given
 _SHOWN_TALLY = ", ".join(
     f"CASE tier WHEN {REMOVED} THEN 0 ELSE {side} END AS {side}" for side in ("up", "down")
 )
+_VISIBLE = f"tier > {REMOVED}"
 _NUMBERS = "up", "down", "tier", "sort_key", "weight", "created"
 
 _TABLES = {
@@ -26,23 +27,30 @@ _TABLES = {
     },
 }
 # `given` is the ids in the JSON array `:ids`, each with its index there. `removed_reply` is one step down
-# from each, and `named` is the comment of that id. Their forms leave the planner no choice but one look-up.
+# from each, and `named` joins the comment of that id. Their forms leave the planner no choice but one look-up.
+# `by_order_index` and `in_index_order` are each database's hint not to read a whole thread for one group.
 _DIALECTS = {
     "sqlite": {
         "concat": "group_concat",
         "by_order_index": "INDEXED BY betarank_comments_order",
+        "in_index_order": "",
+        "pins_first": "-tier",  # SQLite sorts faster when it takes no part of the order from the index.
         "given": "(SELECT value AS id, key AS at FROM json_each(:ids)) AS given",
         "removed_reply": _REMOVED_REPLIES,
-        "named": "{comments} AS named ON named.thread = :thread AND named.comment = given.id",
+        # After an ANALYZE, SQLite would read the whole table into a Bloom filter for a plain `= :thread`.
+        "named": """CROSS JOIN {comments} AS named
+            ON named.thread = coalesce(:thread, given.id) AND named.comment = given.id""",
     },
     "postgresql": {
         "concat": "string_agg",
         "by_order_index": "",
+        "in_index_order": f"ORDER BY {_BEST_FIRST}",
+        "pins_first": "tier DESC",  # It begins as the order index does, so PostgreSQL reads that one.
         "given": """(
             SELECT id COLLATE "C" AS id, n - 1 AS at
             FROM json_array_elements_text(CAST(:ids AS json)) WITH ORDINALITY AS ids(id, n)) AS given""",
         "removed_reply": f"LATERAL (SELECT comment FROM {_REMOVED_REPLIES} ORDER BY {_BEST_FIRST}) AS reply",
-        "named": """LATERAL (
+        "named": """JOIN LATERAL (
             SELECT * FROM {comments} AS c WHERE thread = :thread AND comment >= given.id
             ORDER BY comment LIMIT 1) AS named ON named.comment = given.id""",
     },
@@ -80,57 +88,57 @@ WORSE = "(tier, sort_key, weight) < (:tier, :sort_key, :weight)"
 def group(with_removed: bool, condition: str) -> str:
     query = f"""
         SELECT comment, {_SHOWN_TALLY}, tier, sort_key, weight, created FROM {{comments}} AS c
-        WHERE thread = :thread AND parent = :parent AND {"true" if with_removed else f"tier > {REMOVED}"}
+        WHERE thread = :thread AND parent = :parent AND {"true" if with_removed else _VISIBLE}
               AND {condition}
         ORDER BY {_BEST_FIRST} LIMIT :limit"""
     return _packed(query, "comment", *_NUMBERS)
 
 
-def _visible(parent: str, condition: str = "true") -> str:
-    """A group's visible comments, with no other group read. PostgreSQL's only hint is the ORDER BY."""
-    return f"""(
-        SELECT * FROM {{comments}} AS c {{by_order_index}}
-        WHERE thread = :thread AND parent = {parent} AND tier > {REMOVED} AND {condition}
-        ORDER BY {_BEST_FIRST}) AS sibling"""
-
-
 @cache
 def menu_group(method: str, goes_on: bool) -> str:
     """The database passes over the group once, and keeps only the first so far."""
-    order = sort_menu.order(method)
-    bound = sort_menu.order(method, "CAST(:{} AS BIGINT)", ":comment")
-    condition = f"({order}) > ({bound}) AND comment <> :comment" if goes_on else "true"
+    condition = "true"
+    if goes_on:
+        last = sort_menu.place(method, "CAST(:{} AS BIGINT)", ":comment")
+        condition = f"{sort_menu.place(method)} > {last} AND comment <> :comment"
     query = f"""
-        SELECT comment, up, down, tier, 0 AS sort_key, 0 AS weight, created FROM {_visible(":parent")}
-        WHERE {condition} ORDER BY {order} LIMIT :limit"""
-    return _packed(query, "comment", *_NUMBERS)
+        SELECT comment, up, down, tier, created FROM {{comments}} AS c {{by_order_index}}
+        WHERE thread = :thread AND parent = :parent AND {_VISIBLE} AND {condition}
+        ORDER BY {{pins_first}}, {sort_menu.terms(method)}, comment LIMIT :limit"""
+    return _packed(query, "comment", "up", "down", "tier", "0", "0", "created")  # No stored sort values.
 
 
 @cache
 def positions(menu_method: str | None) -> str:
+    """Each is a count of the siblings ahead."""
     if menu_method:
-        order = sort_menu.order(menu_method)
-        ahead = [f"({order}) < ({sort_menu.order(menu_method, 'named.{}', 'named.comment')})"]
-    else:  # Each is one range of the index.
+        own = sort_menu.place(menu_method, "named.{}", "named.comment")
+        ahead = [f"{_VISIBLE} AND {sort_menu.place(menu_method)} < {own}"]
+    else:  # Two ranges of the index.
         values = "(tier, sort_key, weight) {} (named.tier, named.sort_key, named.weight)"
-        ahead = [
-            values.format(">"),
-            values.format("=") + " AND (created, comment) < (named.created, named.comment)",
-        ]
-    counts = " + ".join(f"(SELECT count(*) FROM {_visible('named.parent', each)})" for each in ahead)
-    return _packed(f"SELECT id, 1 + {counts} AS place FROM {{given}} JOIN {{named}}", "id", "place")
+        older = "(created, comment) < (named.created, named.comment)"
+        ahead = [values.format(">"), f"{values.format('=')} AND {older}"]
+    counts = " + ".join(
+        f"""(SELECT count(*) FROM (
+                SELECT 1 FROM {{comments}} AS c {{by_order_index}}
+                WHERE thread = :thread AND parent = named.parent AND {condition} {{in_index_order}}) AS ahead)"""
+        for condition in ahead
+    )
+    return _packed(f"SELECT id, 1 + {counts} AS place FROM {{given}} {{named}}", "id", "place")
 
 
-# `given` is the walk itself here. A loop of parents goes round until the limit.
+# A loop of parents goes round until the limit.
 LINEAGE = f"""
     WITH RECURSIVE walk(id, steps) AS (
         SELECT id, 1 FROM {{given}}
         UNION ALL
-        SELECT named.parent, steps + 1 FROM walk AS given JOIN {{named}} WHERE steps < :limit
+        SELECT (SELECT CASE comment WHEN id THEN parent END FROM {comments}
+                WHERE thread = :thread AND comment >= id ORDER BY comment LIMIT 1), steps + 1
+        FROM walk WHERE id <> '' AND steps < :limit
     )
     SELECT comment, {_SHOWN_TALLY}, tier, sort_key, weight, created,
            parent, {_of_group("total", ":thread", "named.parent")}
-    FROM (SELECT DISTINCT id FROM walk) AS given JOIN {{named}}"""
+    FROM (SELECT DISTINCT id FROM walk) AS given {{named}}"""
 REPLY_TOTALS = _packed(
     f"""
     SELECT id, {_of_group("total", ":thread", "given.id")} AS total FROM {{given}}
@@ -147,7 +155,7 @@ TOTALS = f"""
     ORDER BY thread, parent"""
 THREAD_ROWS = f"SELECT * FROM {VIEW} WHERE thread = :thread ORDER BY coalesce(parent, ''), position"
 PARTITION_ROWS = f"""
-    SELECT thread, parent, comment, up, down FROM {comments} WHERE partition = :partition AND tier > {REMOVED}
+    SELECT thread, parent, comment, up, down FROM {comments} WHERE partition = :partition AND {_VISIBLE}
     ORDER BY thread, parent, {_BEST_FIRST}"""
 MARKS = f"SELECT partition, identity, checkpoint FROM {marks}"
 # It names every table that a page needs, so it fails if one is missing or may not be read.
