@@ -4,6 +4,7 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -46,6 +47,12 @@ class Server(Worker):
         assert self.json("/livez")["ok"] and metrics(self)["betarank_sql_unreadable_seconds"] > 0
 
 
+def etag(server, path):
+    with closing(HTTPConnection(server.http, timeout=30)) as connection:
+        connection.request("HEAD", path)
+        return connection.getresponse().headers["ETag"].removeprefix("W/")
+
+
 def fill(url, *rows, **options):
     with closing(Database(url)) as database:
         database.open("forum")
@@ -64,6 +71,7 @@ def beside_a_worker_on_sqlite_and_after_it(site):
     eventually(lambda: server.tallies() == [("a", 2, 0), ("b", 1, 0)])
     for path in ("/threads/t?explain=true&depth=1", "/ranking?thread=t&method=pairwise", "/threads", "/"):
         assert server.get(path) == worker.get(path)
+    assert etag(server, "/threads/t?limit=1") == etag(worker, "/threads/t?limit=1")
     assert worker.stop() == 0
     assert server.json("/threads/t")["method"] == "wilson" and server.json("/readyz")["ok"]
     assert metrics(server)["betarank_request_seconds_count"] >= 6
@@ -97,8 +105,8 @@ def on_a_hot_standby_with_a_role_that_only_selects(site):
     fill(main, Row("a", up=1))
     eventually(lambda: server.tallies() == [("a", 1, 0)])
 
-    # A page has read the marks and waits for the groups, when recovery wants to lock the marks.
-    waiting = "select 1 from pg_stat_activity where wait_event_type = 'Lock' and query like 'SELECT (SELECT%'"
+    # A page has locked the marks and waits for the groups, when recovery wants to lock the marks.
+    waiting = "select 1 from pg_stat_activity where wait_event_type = 'Lock' and query like '%checkpoint%'"
     with ThreadPoolExecutor(1) as client, psycopg.connect(main) as writer:
         writer.execute("lock betarank_groups; select pg_switch_wal()")
         eventually(lambda: bool(sql(replica, "select 1 from pg_locks where mode = 'AccessExclusiveLock'")))

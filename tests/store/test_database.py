@@ -11,6 +11,7 @@ from itertools import groupby
 import pytest
 
 from betarank.events.partition import homes_of
+from betarank.order.created import UNDATED
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.store import database as writer
@@ -53,7 +54,9 @@ def streamed(snapshot):
 
 def expected_view(rows):
     visible = [row for row in rows if row.tier != REMOVED]
-    visible.sort(key=lambda row: (row.thread, row.parent, -row.tier, -row.key, -row.weight, row.comment))
+    visible.sort(
+        key=lambda row: (row.thread, row.parent, -row.tier, -row.key, -row.weight, row.created, row.comment)
+    )
     return [
         (row.thread, row.parent or None, position, row.comment, row.up, row.down)
         for _, group in groupby(visible, lambda row: (row.thread, row.parent))
@@ -80,6 +83,7 @@ def test_the_view_follows_a_plain_model_through_random_writes(store, reader, url
                 rng.randrange(10**12),
                 rng.choice([REMOVED, LISTED, LISTED, LISTED, PINNED]),
                 rng.choice([-(2**63), 0, 0, 3]),
+                rng.choice([0, 1, UNDATED]),
             )
             for thread, comment in named
         ]

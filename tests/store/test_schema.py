@@ -15,6 +15,7 @@ from alembic.script import ScriptDirectory
 from psycopg.conninfo import conninfo_to_dict
 
 from betarank.errors import BadInput, Failure
+from betarank.order.created import UNDATED
 from betarank.order.methods import Method
 from betarank.store import tables
 from betarank.store.database import Database, Mark, Unavailable
@@ -48,8 +49,12 @@ def restore_revision_0001(url):
 
 def test_revision_0001_migrates_with_its_rows_and_marks(url, reader):
     def contents():
-        names = "betarank_comments", "betarank_groups", tables.VIEW
-        return [set(sql(url, f"select * from {name}")) for name in names]
+        queries = (
+            "thread, comment, parent, up, down, partition, tier, sort_key, weight from betarank_comments",
+            "thread, parent, partition, total from betarank_groups",
+            f"* from {tables.VIEW}",
+        )
+        return [set(sql(url, f"select {query}")) for query in queries]
 
     restore_revision_0001(url)
     before, marks = contents(), sql(url, "select partition, identity, checkpoint from betarank_marks")
@@ -59,6 +64,9 @@ def test_revision_0001_migrates_with_its_rows_and_marks(url, reader):
     with closing(Database(url)) as store:
         store.open("stored")
         assert (contents(), sql(url, "select * from betarank_format")) == (before, [(tables.FORMAT,)])
+        assert sql(url, "select distinct created, closed from betarank_comments, betarank_groups") == [
+            (UNDATED, 0)
+        ]
         for partition, identity, checkpoint in marks:
             assert store.mark(partition) == Mark(identity, checkpoint)
             assert store.mark(partition).latest == checkpoint
@@ -66,13 +74,54 @@ def test_revision_0001_migrates_with_its_rows_and_marks(url, reader):
     assert ("new", None, 1, "a", 0, 0) in contents()[2] - before[2]
 
 
-def test_a_backup_of_revision_0001_that_is_restored_under_a_worker_is_a_passing_fault(url):
+def test_a_sites_own_view_and_grants_outlast_the_migration(url):
+    restore_revision_0001(url)
+    sql(url, "create view best as select thread, comment from betarank_rankings where position = 1")
+    before = set(sql(url, "select * from best"))
+    if on_postgresql := url.startswith("postgresql"):
+        sql(url, "grant select on betarank_rankings, betarank_comments to pg_monitor")
+    with closing(Database(url)) as store:
+        store.open("stored")
+        put(store, [Row("a", thread="new", created=2), Row("older", thread="new", created=1)])
+    assert before and set(sql(url, "select * from best")) == before | {("new", "older")}
+    if on_postgresql:
+        assert sql(url, "set role pg_monitor", "select 1 from betarank_rankings, betarank_comments limit 1")
+
+
+def test_a_reader_of_revision_0001_goes_on_through_the_migration(url, reader):
+    def read(snapshot):
+        best = snapshot.best(thread, "", 100)
+        ids = [row.comment for row in best]
+        by_age = snapshot.first_by("old", thread, "", 100, None)
+        assert [row.comment for row in by_age] == [c for _, c in sorted((-r.tier, r.comment) for r in best)]
+        assert snapshot.positions(thread, ids) == {comment: at for at, comment in enumerate(ids, 1)}
+        assert snapshot.sources([thread])[thread].total == total == len(ids)
+        return best, snapshot.lineage(thread, ids[0], 9), snapshot.reply_totals(thread, ids)
+
+    restore_revision_0001(url)
+    ((thread, total),) = sql(
+        url, "select thread, total from betarank_groups where parent = '' order by total desc limit 1"
+    )
+    with reader.snapshot() as snapshot:
+        snapshot.check()
+        before = read(snapshot)
+    with closing(Database(url)) as store:
+        store.open("stored")
+    with reader.snapshot() as snapshot:
+        assert read(snapshot) == before
+        snapshot.check()
+        assert read(snapshot) == before
+
+
+def test_a_backup_of_revision_0001_that_is_restored_under_a_worker_is_a_passing_fault(url, reader):
     with closing(Database(url)) as store:
         store.open("stored")
         put(store, [Row("a")])
         restore_revision_0001(url)
         with pytest.raises(Unavailable, match="format 0001"):
             store.mark(0)
+        with pytest.raises(Unavailable, match="format 0001"), reader.snapshot() as snapshot:
+            snapshot.best("t", "", 1)
         with pytest.raises(Unavailable, match="format 0001"):
             store.write(0, 1, mark(1), mark(2), Method(), rows_of([Row("b")]))
         store.open("stored")

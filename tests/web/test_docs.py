@@ -18,9 +18,12 @@ def test_the_queries_give_the_ranking(store, url):
     ]
 
 
-def test_the_nested_example_is_a_real_answer(api, store):
+def test_the_nested_example_and_the_permalink_are_real_answers(api, store):
     put(
         store,
         [Row("c9", 1, "t1", up=24, down=3), Row("c2", 0, "t1", tier=REMOVED), Row("c5", 0, "t1", "c2", 1)],
     )
     assert api.get("/threads/t1", depth=1) == json.loads(blocks("json", PAGE)[1]) | {"version": 1}
+    assert api.get("/comment", thread="t1", comment="c5") == json.loads(blocks("json", PAGE)[2]) | {
+        "version": 1
+    }

@@ -17,7 +17,6 @@ from betarank.store import schema, sqlite
 from betarank.store.engines import (
     WAYS_OUT,
     Unavailable,
-    describe,
     dialect,
     make_engine,
     parse_url,
@@ -143,15 +142,8 @@ class Database:
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
-        """A restored backup can have an older format, in which our statements fail until the next `open`."""
-        try:
-            with transaction(self._in_own_schema) as connection:
-                yield connection
-        except Failure:
-            with transaction(self._engine) as connection:
-                if (stored := schema.stored_format(connection)) != FORMAT:
-                    raise Unavailable(f"{describe(self._engine.url)} is back at format {stored}") from None
-            raise
+        with schema.expecting(FORMAT, self._engine), transaction(self._in_own_schema) as connection:
+            yield connection
 
 
 def read_mark(connection: Connection, partition: int) -> Mark | None:

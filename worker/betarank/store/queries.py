@@ -103,7 +103,7 @@ class Reader:
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:
         """Raises `Unavailable` if SQL fails."""
-        with transaction(self._engine) as connection:
+        with schema.expecting(self.format, self._engine), transaction(self._engine) as connection:
             yield Snapshot(self, connection)
 
     def close(self) -> None:

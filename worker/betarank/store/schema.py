@@ -1,11 +1,13 @@
 """Checking whose a database is and in which format, and bringing it up to date."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, column, func, inspect, select, table, text
+from sqlalchemy import Connection, Engine, column, func, inspect, select, table, text
 
 from betarank.errors import Failure
-from betarank.store.engines import describe, whole_table_time
+from betarank.store.engines import Unavailable, describe, transaction, whole_table_time
 from betarank.store.tables import FORMAT, VERSION_TABLE, VIEW, metadata, owner
 
 _EVERYTHING = {VIEW, VERSION_TABLE, *metadata.tables}
@@ -26,6 +28,19 @@ def stored_format(connection: Connection) -> str | None:
             f"{FORMAT}. Upgrade betarank, or give it an empty database, which it fills from Kafka."
         )
     return stored
+
+
+@contextmanager
+def expecting(expected: str, engine: Engine) -> Iterator[None]:
+    """A restored backup can have an older format, in which statements fail until a worker migrates it."""
+    try:
+        yield
+    except Failure as failure:
+        if failure.__cause__:  # The driver's error, and not one of our own checks.
+            with transaction(engine) as connection:
+                if (stored := stored_format(connection)) != expected:
+                    raise Unavailable(f"{describe(engine.url)} has stored format {stored}") from None
+        raise
 
 
 def check_owner(connection: Connection, prefix: str) -> bool:

@@ -20,14 +20,17 @@ _NUMBERS = "up", "down", "tier", "sort_key", "weight", "created"
 
 _TABLES = {
     FORMAT: {"comments": comments.name, "groups": groups.name},
-    # `serve` and `show` may be upgraded before the workers, which migrate the tables.
+    # `serve` and `show` may be upgraded before the workers, which migrate the tables. These also work
+    # just after that, before the reader has noticed.
     "0001": {
-        "comments": f"(SELECT *, {UNDATED} AS created FROM {comments})",
-        "groups": f"(SELECT *, 0 AS closed FROM {groups})",
+        "comments": f"""(
+            SELECT thread, comment, parent, up, down, tier, sort_key, weight, {UNDATED} AS created
+            FROM {comments})""",
+        "groups": f"(SELECT thread, parent, total, 0 AS closed FROM {groups})",
     },
 }
 # `given` is the ids in the JSON array `:ids`, each with its index there. `removed_reply` is one step down
-# from each, and `named` joins the comment of that id. Their forms leave the planner no choice but one look-up.
+# from each, and `named` joins the comment of that id. Their forms leave the planner no choice but a look-up.
 # `by_order_index` and `in_index_order` are each database's hint not to read a whole thread for one group.
 _DIALECTS = {
     "sqlite": {
@@ -121,7 +124,8 @@ def positions(menu_method: str | None) -> str:
     counts = " + ".join(
         f"""(SELECT count(*) FROM (
                 SELECT 1 FROM {{comments}} AS c {{by_order_index}}
-                WHERE thread = :thread AND parent = named.parent AND {condition} {{in_index_order}}) AS ahead)"""
+                WHERE thread = :thread AND parent = named.parent AND {condition}
+                {{in_index_order}}) AS ahead)"""
         for condition in ahead
     )
     return _packed(f"SELECT id, 1 + {counts} AS place FROM {{given}} {{named}}", "id", "place")
