@@ -166,10 +166,12 @@ def test_threads_that_are_too_many_to_remember_are_found_by_one_walk():
     for threads in (THREADS[:9], THREADS[3:]):
         driver.apply(votes(threads, ["a"]))
         driver.checkpoint()
-    written = 0
+    written = []
     while driver.state.unsent:
-        written += len(driver.write_sql().comments.up)
-    assert written == len(THREADS)
+        rows = driver.write_sql().comments
+        written += zip(rows.thread.strings(), rows.comment.strings(), strict=True)
+    assert set(written) == {(thread, "a") for thread in THREADS}
+    assert len(written) < 1.5 * len(THREADS)  # Only the few that are still remembered come twice.
 
 
 def test_the_age_of_what_sql_lacks_moves_on_though_no_write_takes_everything(tmp_path):

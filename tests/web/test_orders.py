@@ -80,6 +80,23 @@ def test_pages_and_positions_agree_with_the_library_also_past_what_a_cursor_reme
     ]
 
 
+def test_each_ancestor_has_the_position_that_its_own_group_gives_it(api, store):
+    groups, chain = [], [""]
+    for level in range(4):
+        rows = [
+            row._replace(comment=f"{level}{row.comment}", parent=chain[-1]) for row in random_group(level, 25)
+        ]
+        groups.append(rows)
+        chain.append(next(row.comment for row in rows if row.tier == LISTED))
+    put(store, [row for rows in groups for row in rows], method=STORED)
+    for method in ALL_METHODS:
+        found = api.get("/comment", thread="t", comment=chain[-1], method=method, seed=7)
+        expected = [
+            arranged(rows, method).index(link) + 1 for rows, link in zip(groups, chain[1:], strict=True)
+        ]
+        assert [each["position"] for each in (*found["ancestors"], found)] == expected, method
+
+
 def test_the_sort_menu_agrees_with_the_library_on_a_large_group(api, store):
     rows = random_group(2, 2000)
     put(store, rows, method=STORED)

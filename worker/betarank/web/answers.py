@@ -2,6 +2,7 @@
 
 import numpy as np
 from aiohttp import web
+from msgspec import convert
 from msgspec.structs import asdict
 
 from betarank.beta.chance import chances
@@ -29,16 +30,18 @@ def ranking(snapshot: Snapshot, query: RankingQuery, budget: Budget) -> Page:
 
 def rankings(snapshot: Snapshot, query: RankingsQuery, budget: Budget) -> Pages:
     sources = snapshot.sources(query.thread)
-    options = asdict(query) | {"limit": min(query.limit, TOP_LEVELS_MAX // len(query.thread))}
-    method = query.method or min(snapshot.methods(), default=Method().name)
-    return Pages(
-        [
-            _Answer(snapshot, RankingQuery(**options | {"thread": thread}), sources[thread], budget).page()
-            if thread in sources
-            else Page(thread, None, method, version=0, closed=False, total=0, comments=[], next=None)
-            for thread in query.thread
-        ]
-    )
+    options = asdict(query)
+    options["limit"] = min(query.limit, TOP_LEVELS_MAX // len(query.thread))
+    stored_method = min(snapshot.methods() or [Method().name])
+
+    def page(thread: str) -> Page:
+        if thread not in sources:
+            method = query.method or stored_method
+            return Page(thread, None, method, version=0, closed=False, total=0, comments=[], next=None)
+        alone = convert(options | {"thread": thread}, RankingQuery)
+        return _Answer(snapshot, alone, sources[thread], budget).page()
+
+    return Pages(list(map(page, query.thread)))
 
 
 def source_of(snapshot: Snapshot, thread: str, parent: str = "") -> Source:

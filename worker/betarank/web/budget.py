@@ -56,7 +56,7 @@ class Budget:
             )
 
     def hold_ids(self, size: int) -> None:
-        """Of one group, in bytes."""
+        """The bytes of those that are ranked together."""
         if size > self._id_bytes_max:
             raise web.HTTPUnprocessableEntity(
                 text=f"this group's ids take over {self._id_bytes_max >> 20} MiB: to rank them by a "

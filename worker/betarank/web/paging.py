@@ -24,7 +24,7 @@ _READ_AT_ONCE = 10_000
 _REMOVED_AT_ONCE = 1000
 
 _BELOW_THE_VISIBLE = Comment("", 0, 0, LISTED, sort_key=-(2**63), weight=0)
-_one_group_at_a_time = threading.Lock()
+_one_ranking_at_a_time = threading.Lock()
 
 
 class Unseen(NamedTuple):
@@ -111,22 +111,24 @@ class RerankedOrder(_OtherOrder):
 
     def positions(self, links: list[Link]) -> dict[str, int]:
         self._budget.rerank(sum(link.total for link in links))
-        with _one_group_at_a_time:
-            return {
-                link.row.comment: _rank_of_first(self._ranked(link.parent, link.row)[1]) for link in links
-            }
+        with _one_ranking_at_a_time:
+            _, _, positions = self._ranked({link.parent: link.row for link in links})
+        return dict(zip((link.row.comment for link in links), positions.tolist(), strict=True))
 
     def _best(self, parent: str, total: int, after: Comment | None, count: int) -> list[Comment]:
         self._budget.rerank(total)
-        with _one_group_at_a_time:
-            group, order = self._ranked(parent, after)
-            start = _rank_of_first(order) if after else 0
-            return group.rows(order[start : start + count])
+        with _one_ranking_at_a_time:
+            comments, order, positions = self._ranked({parent: after})
+            start = int(positions[0]) if after else 0
+            return comments.rows(order[start : start + count])
 
-    def _ranked(self, parent: str, first: Comment | None) -> tuple[Comments, Ints]:
-        group = self._columns(self._blocks(parent, instead=first))
-        places = Places(np.zeros_like(group.up), group.up, group.down, group.tier == PINNED, group.created)
-        return group, arrange(self._method, group.comment, places)
+    def _ranked(self, marked: dict[str, Comment | None]) -> tuple[Comments, Ints, Ints]:
+        """The replies to these parents, their order, and the position of each group's marked comment."""
+        group, comments = self._columns(self._blocks(*each) for each in marked.items())
+        places = Places(group, comments.up, comments.down, comments.tier == PINNED, comments.created)
+        order = arrange(self._method, comments.comment, places)
+        firsts = np.flatnonzero(np.diff(group, prepend=-1))
+        return comments, order, np.argsort(order)[firsts] - firsts + 1
 
     def _blocks(self, parent: str, instead: Comment | None) -> Iterator[list[Comment]]:
         """A group's visible comments. `instead` comes first, and replaces the row of its id."""
@@ -139,16 +141,18 @@ class RerankedOrder(_OtherOrder):
                 return
             last = block[-1]
 
-    def _columns(self, blocks: Iterator[list[Comment]]) -> Comments:
-        ids, numbers = bytearray(), [np.zeros((len(Comment._fields), 0), np.int64)]
-        for block in filter(None, blocks):
-            names, *columns = zip(*block, strict=True)
-            encoded = [name.encode() for name in names]
-            ids += b"".join(encoded)
-            numbers.append(np.array([list(map(len, encoded)), *columns], np.int64))
-            self._budget.hold_ids(len(ids))
-        size, *rest = np.concatenate(numbers, axis=1)
-        return Comments(Texts(np.frombuffer(ids, np.uint8), np.cumsum(size) - size, size), *rest)
+    def _columns(self, groups: Iterator[Iterator[list[Comment]]]) -> tuple[Ints, Comments]:
+        """Each comment's group by number, and the comments."""
+        ids, numbers = bytearray(), [np.zeros((1 + len(Comment._fields), 0), np.int64)]
+        for number, blocks in enumerate(groups):
+            for block in filter(None, blocks):
+                names, *columns = zip(*block, strict=True)
+                encoded = [name.encode() for name in names]
+                ids += b"".join(encoded)
+                numbers.append(np.array([[number] * len(block), list(map(len, encoded)), *columns], np.int64))
+                self._budget.hold_ids(len(ids))
+        group, size, *rest = np.concatenate(numbers, axis=1)
+        return group, Comments(Texts(np.frombuffer(ids, np.uint8), np.cumsum(size) - size, size), *rest)
 
 
 def order_of(
@@ -156,7 +160,3 @@ def order_of(
 ) -> StoredOrder:
     kind = StoredOrder if name == source.method else MenuOrder if name in SORT_MENU else RerankedOrder
     return kind(snapshot, thread, Method(name, source.prior, seed=seed), budget)
-
-
-def _rank_of_first(order: Ints) -> int:
-    return int(np.argmin(order)) + 1
