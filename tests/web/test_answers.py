@@ -8,8 +8,9 @@ from scipy.stats import beta
 from betarank.order.methods import Method
 from betarank.state.rows import LISTED, PINNED, REMOVED
 from betarank.web import answers, budget
-from tests.store.rows import Row, put
+from tests.store.rows import Row, put, sql
 from tests.web.conftest import on_sqlite_only
+from tests.web.work import cost
 
 
 def outline(group):
@@ -164,3 +165,14 @@ def test_many_threads_share_the_limits_of_one_request(api, store, monkeypatch):
     for method in ("net", "hot"):
         assert api.get("/rankings", thread="t", method=method)["rankings"][0]["total"] == 3
         assert api.get("/rankings", 422, thread=["t", "u"], method=method)["error"] == "too_large"
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_many_threads_cost_the_same_among_many_partitions(api, store, url, analyzed):
+    put(store, [Row("c", thread=str(n)) for n in range(50)])
+    with_one = cost(api, "/rankings", thread=range(50))
+    for partition in range(1, 12):
+        put(store, [], partition=partition, partitions=12)
+    if analyzed:
+        sql(url, "analyze")
+    assert 0 < cost(api, "/rankings", thread=range(50)) <= 1.2 * with_one
