@@ -54,6 +54,8 @@ def test_a_time_in_another_unit_or_with_no_zone_is_named(form):
     assert len(warnings) == 1 and "If these are seconds" in warnings[0]
     with pytest.raises(BadInput, match="`created` must be milliseconds"):
         read(1767225600000000)
+    with pytest.raises(BadInput, match=r"'1/2/2026' is not .* add --columns created="):
+        read("1/2/2026")
     with pytest.raises(BadInput, match="has no time zone"):
         read("2026-01-01 12:00", zone=None)
 

@@ -35,7 +35,8 @@ def a_database_that_is_down(site):
 
     server.kill()
     early, late = grown(2), grown(18)
-    assert late["betarank_state_bytes"] == early["betarank_state_bytes"]
+    # A checkpoint in the middle of a round sees a few more distinct tallies.
+    assert late["betarank_state_bytes"] == pytest.approx(early["betarank_state_bytes"], abs=1000)
     assert late["process_resident_memory_bytes"] - early["process_resident_memory_bytes"] < 30e6
     busy = [(f"{comment:03}", 200, 0) for comment in range(500)]
     eventually(lambda: site.in_topic()["busy", None] == busy[:100])

@@ -79,9 +79,12 @@ class CreatedTimes:
         self._zone, self._warn, self._has_warned = zone, warn, False
 
     def __call__(self, text: str) -> int:
-        if _DATE.match(text):
-            return _milliseconds(_iso_time(text), self._zone)
-        number = whole_number(text, _TIME)
+        try:
+            if _DATE.match(text):
+                return _milliseconds(_iso_time(text), self._zone)
+            number = whole_number(text, _TIME)
+        except ValueError as error:
+            raise ValueError(f"{error}. To ignore this field add --columns created=") from None
         self.saw_number(number)
         return number
 

@@ -93,9 +93,8 @@ class Chores:
         groups, unlisted = self._relist(threads[deleted], share)
         freed = self._free(np.concatenate([unlisted, threads[closed]]), share)
         done = [key for thread in freed for key in chores[thread]]
-        return groups, done + self._sweep(
-            roster, horizon, self._ids(threads[~deleted & ~closed]), chores, share
-        )
+        done += self._sweep(roster, horizon, self._ids(threads[~deleted & ~closed]), chores, share)
+        return groups, done
 
     def _relist(self, threads: Ints, share: float) -> tuple[Ints, Ints]:
         """The next groups of these threads, and the threads that have no more.
