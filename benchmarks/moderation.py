@@ -1,6 +1,6 @@
 """Time bans and hidden threads on a running worker, against counting its history, and check every tally.
 
-    python -m benchmarks.moderation --votes 10000000 --seed 31 32 33
+    python -m benchmarks.moderation --votes 10000000 --seed 41 42 43
 
 After a backlog of the race's load, it bans voters with `betarank ban --file` and lets them back. Then it
 hides the largest thread and shows it again. Prints one JSON line a seed: the seconds until SQL has each.

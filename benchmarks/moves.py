@@ -1,6 +1,6 @@
 """Time a backup, a resize and a restore against counting the same votes, and check that every tally survives.
 
-    python -m benchmarks.moves --votes 40000000 --seed 31 32 33
+    python -m benchmarks.moves --votes 40000000 --seed 41 42 43
 
 It counts the race's load `aged`, backs it up, resizes it from 4 partitions to 6, deletes the changelog,
 restores the backup to 8 and adds partitions. Then it sends the first votes again, which must change nothing.

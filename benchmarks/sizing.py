@@ -39,7 +39,7 @@ class Deployment:
         state = self.partition.state
         for rows in self.partition.unsent_rows():
             since, self._mark = self._mark, Mark("state", state.unsent.complete, state.head.checkpoint)
-            self.database.write(0, since, self._mark, state.method, rows)
+            self.database.write(0, 1, since, self._mark, state.method, rows)
 
     def written(self):
         """So far, with the vacuum that the writes call for."""
