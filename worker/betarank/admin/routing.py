@@ -60,8 +60,9 @@ def _cuts(batch: Batch) -> list[int]:
     events = zip(batch.kind.tolist(), batch.voter.strings(), closes, strict=True)
     for row, (kind, voter, is_closing) in enumerate(events):
         if kind >= erase:
-            erased.update([voter] if kind == erase else [])
             is_pending = True
+            if kind == erase:
+                erased.add(voter)
         elif voter in erased or (is_pending and is_closing):
             cuts.append(row)
             erased, is_pending = set(), False

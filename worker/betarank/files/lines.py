@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Flags, Ints
+from betarank.errors import BadInput
 from betarank.events.batch import Batch
 
 # Characters. Enough that Python's share of the work on a block is small, and few enough to stay in cache.
@@ -76,13 +77,17 @@ class Lines:
 
 
 @contextmanager
-def lines_of(file: io.BufferedReader) -> Iterator[Lines]:
-    """The lines of a plain or gzipped UTF-8 file, which stays open."""
+def lines_of(file: io.BufferedReader, name: str) -> Iterator[Lines]:
+    """The lines of a plain or gzipped UTF-8 file, which stays open. A fault in the block gets its name."""
     plain = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
     # Bytes that are not UTF-8 are carried along: they matter only in a column that we use.
     text = io.TextIOWrapper(plain, "utf-8-sig", "surrogateescape")
     try:
         yield Lines(text)
+    except BadLine as error:
+        raise BadInput(f"{name}, {error}") from None
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
     finally:
         if not file.closed:
             text.detach()

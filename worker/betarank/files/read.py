@@ -11,13 +11,8 @@ from betarank.files.lines import BadLine, Chunk, Lines, lines_of
 
 def read(file: io.BufferedReader, name: str, layout: Layout) -> Iterator[Chunk]:
     """The file's events, checked and in order. The first fault is a `BadInput` with its line and cause."""
-    try:
-        with lines_of(file) as lines:
-            yield from (chunk for chunk in _read_either(lines, layout) if len(chunk.line))
-    except BadLine as error:
-        raise BadInput(f"{name}, {error}") from None
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
+    with lines_of(file, name) as lines:
+        yield from (chunk for chunk in _read_either(lines, layout) if len(chunk.line))
 
 
 def _read_either(lines: Lines, layout: Layout) -> Iterator[Chunk]:

@@ -15,23 +15,18 @@ _ONE_CELL = re.compile(r'"([^"]|"")*"|[^",;|\t][^,;|\t]*')
 def read_voters(file: io.BufferedReader, name: str, warn: Callable[[str], None]) -> dict[str, int]:
     """Each id with its first line. A spreadsheet's column may have a header, and quotes."""
     voters: dict[str, int] = {}
-    try:
-        with lines_of(file) as lines:
-            for at, (number, voter) in enumerate(_cells(lines)):
-                if not _HEADER.fullmatch(voter):
-                    voters.setdefault(voter, number)
-                elif at == 0:
-                    warn(f"{name}: taking {voter!r} for a header, and not for a voter")
-                else:
-                    raise BadLine(
-                        number,
-                        f"{voter!r} looks like a header, so the lines above it may be no ids. Delete them, "
-                        "or if it is a voter, give it as an argument",
-                    )
-    except BadLine as error:
-        raise BadInput(f"{name}, {error}") from None
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
+    with lines_of(file, name) as lines:
+        for at, (number, voter) in enumerate(_cells(lines)):
+            if not _HEADER.fullmatch(voter):
+                voters.setdefault(voter, number)
+            elif at == 0:
+                warn(f"{name}: taking {voter!r} for a header, and not for a voter")
+            else:
+                raise BadLine(
+                    number,
+                    f"{voter!r} looks like a header, so the lines above it may be no ids. Delete them, "
+                    "or if it is a voter, give it as an argument",
+                )
     if not voters:
         raise BadInput(f"{name} holds no id")
     return voters
