@@ -72,11 +72,12 @@ class Postgres(_Server):
     """A new PostgreSQL server, as a context manager. `url` names no database.
 
     Its collation is ICU's en-US, where "a" < "B", so an order that leans on the database's shows up.
-    Given another running server, it is a streaming standby of that one.
+    Given another running server, it is a streaming standby of that one. `settings` replace PostgreSQL's
+    defaults, as in `wal_level="logical"`.
     """
 
-    def __init__(self, standby_of=None):
-        self.port, self._primary = claim_port(), standby_of
+    def __init__(self, standby_of=None, **settings):
+        self.port, self._primary, self._settings = claim_port(), standby_of, settings
         self.url = f"postgresql://postgres@{LOOPBACK}:{self.port}"
 
     def _set_up(self):
@@ -89,6 +90,7 @@ class Postgres(_Server):
 
     def start(self):
         options = ["-D", "data", "-h", LOOPBACK, "-p", str(self.port), "-k", "", "-N", "200"]
+        options += [f"--{name}={value}" for name, value in self._settings.items()]
         command = [self._programs / "postgres", *options]
         self._child = Child(command, self.folder / "postgres.log", **self._process_options)
         _wait_for_line(self._child, "ready to accept")
