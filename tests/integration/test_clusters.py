@@ -116,7 +116,7 @@ def kraft_gives_a_broker_that_is_down_its_replicas(keeper, folder):
         site.worker()
         site.send(upvotes(1))
         site.settles_on(counted(1))
-        for role in POLICIES:
+        for role in POLICIES.keys() - {"bridge"}:
             assert (replicas(site, role), config(site, role, "min.insync.replicas")) == ({3}, "2")
 
 

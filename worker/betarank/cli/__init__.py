@@ -19,6 +19,7 @@ COMMANDS = {
     "rank": "Rank the comments in a file, with no Kafka.",
     "evaluate": "Score each method on a log of votes.",
     "run": "Run the worker.",
+    "bridge": "Turn a site's change topics, from Debezium, into events.",
     "serve": "Serve the read API and the live page from SQL alone.",
     "send": "Send a file's events to the votes topic.",
     "show": "Print a stored ranking.",

@@ -7,7 +7,11 @@ import shlex
 
 from betarank.errors import Failure
 
-_MODULES = {"broker": ("jgo", "rattler"), "plot": ("matplotlib",)}
+_MODULES = {
+    "broker": ("jgo", "rattler"),
+    "plot": ("matplotlib",),
+    "registry": ("confluent_kafka", "fastavro"),
+}
 
 
 def require(extra: str) -> None:

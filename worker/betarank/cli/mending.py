@@ -18,6 +18,7 @@ _STRING_OR_BREAK = re.compile(r'("(?:[^"\\]++|\\.)*+"?)| ++(?![\t\r\n])|([ \t\r\
 _EMPTY = "left out, as the value is null or blank"
 _CUT = "left out, as the rejected topic has only the start of the value. The votes topic has all of it"
 _BATCH = "left out, as the value is a whole compressed batch. Read its records from the votes topic"
+_CHANGE = "left out, as it is a record of the bridge's and no event. Mend the row in the site's table"
 _NOT_UTF8 = r"not UTF-8, so the wrong bytes are spelt like \xe9. `send` refuses those until they are mended"
 
 
@@ -30,11 +31,19 @@ class Lines:
     def of(self, blocks: Iterable[Rejects]) -> Iterator[str]:
         for block in blocks:
             is_batch = block.reason == REASONS.index(Reason.BATCH_TOO_LARGE)
-            is_cut, is_empty = ~is_batch & (block.is_cut > 0), block.value.size <= 0
-            for fault, flags in ((_BATCH, is_batch), (_CUT, is_cut), (_EMPTY, is_empty)):
-                if len(rows := np.flatnonzero(flags)):
+            is_change = block.reason == REASONS.index(Reason.BAD_CHANGE)
+            faults = {
+                _CHANGE: is_change,
+                _BATCH: is_batch,
+                _CUT: block.is_cut > 0,
+                _EMPTY: block.value.size <= 0,
+            }
+            is_kept = np.ones(len(is_batch), np.bool_)
+            for fault, flags in faults.items():
+                if len(rows := np.flatnonzero(flags & is_kept)):
                     self._note(fault, block, rows[0], len(rows))
-            yield self._lines(block.where(~(is_batch | is_cut | is_empty)))
+                is_kept &= ~flags
+            yield self._lines(block.where(is_kept))
 
     def report(self) -> None:
         for fault, count in self._counts.items():
@@ -59,7 +68,8 @@ class Lines:
 
     def _note(self, fault: str, block: Rejects, row: int, count: int = 1) -> None:
         self._counts[fault] += count
-        self._first.setdefault(fault, f"{self._topic}[{block.partition[row]}] at offset {block.offset[row]}")
+        topic = "a change topic" if fault == _CHANGE else self._topic
+        self._first.setdefault(fault, f"{topic}[{block.partition[row]}] at offset {block.offset[row]}")
 
 
 def one_line(value: str) -> str:

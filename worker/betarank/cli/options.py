@@ -19,6 +19,8 @@ from betarank.settings import SETTINGS, SWITCH, Settings
 KAFKA = ("brokers", "prefix", *(name for name in SETTINGS if name.startswith(("tls", "sasl"))))
 DATABASE = ("database", "data", "prefix")
 LOGS = ("log_format", "log_level")
+BRIDGE = "bridge"
+"""The one table of the settings file."""
 
 _KEYS = [*SETTINGS, *(f"{name}_file" for name, setting in SETTINGS.items() if setting.metadata["secret"])]
 _VARIABLE_KEYS = [*_KEYS, "config"]
@@ -38,18 +40,20 @@ class _Given(NamedTuple):
 
 
 def with_settings(
-    *names: str, own_flags: Collection[str] = ()
+    *names: str, own_flags: Collection[str] = (), defaults: Mapping[str, str] | None = None
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command `--config` and the flags of these settings, start its log, and pass it `settings`.
 
     Settings that are not named keep their defaults. The command declares the flags of `own_flags` itself.
+    `defaults` has those that differ for this command, as they would be typed.
     """
+    defaults = defaults or {}
 
     def decorate(command: Callable[..., None], /) -> Callable[..., None]:
         @functools.wraps(command)
         def configured(config: Path | None, **arguments: Any) -> None:
             flags = {key: arguments.pop(f"setting_{key}", None) for key in _KEYS}
-            settings = load(names, flags, os.environ, config)
+            settings = load(names, flags, os.environ, config, defaults)
             start_logging(settings)
             for name in _unknown(os.environ):
                 log.info("ignoring the variable %s, which is no setting", name)
@@ -57,7 +61,7 @@ def with_settings(
 
         # Click lists options in the reverse of this order; the command's own come first.
         flagged = [name for name in SETTINGS if name in names and name not in own_flags]
-        options = [option for name in flagged for option in _options(name)]
+        options = [option for name in flagged for option in _options(name, defaults.get(name))]
         own = getattr(command, "__click_params__", [])
         configured.__click_params__ = [_config_option(), *reversed(options), *own]  # type: ignore[attr-defined]
         return configured
@@ -66,10 +70,14 @@ def with_settings(
 
 
 def load(
-    names: Collection[str], flags: Mapping[str, Any], variables: Mapping[str, str], config: Path | None
+    names: Collection[str],
+    flags: Mapping[str, Any],
+    variables: Mapping[str, str],
+    config: Path | None,
+    defaults: Mapping[str, str] | None = None,
 ) -> Settings:
     from_flags = {key: _Given(flag(key), as_text(value)) for key, value in flags.items() if value is not None}
-    values = {}
+    values = {name: _Given(flag(name), text) for name, text in (defaults or {}).items()}
     for source in (_from_toml(config) if config else {}, _from_variables(variables), from_flags):
         for name in names:
             if given := _pick(name, source):
@@ -111,8 +119,8 @@ def _config_option() -> click.Option:
     )
 
 
-def _options(name: str) -> Iterator[click.Option]:
-    default, about = SETTINGS[name].default, SETTINGS[name].metadata
+def _options(name: str, own_default: str | None) -> Iterator[click.Option]:
+    default, about = own_default or SETTINGS[name].default, SETTINGS[name].metadata
     form, meaning = about["form"], about["meaning"]
     if form is SWITCH:
         yield click.Option(
@@ -151,11 +159,15 @@ def _unknown(variables: Mapping[str, str]) -> list[str]:
     return [name for name in ours if name not in known and not _NOT_SETTINGS.fullmatch(name)]
 
 
-def _from_toml(path: Path) -> dict[str, _Given]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(_read(path, "--config"))
+        return tomllib.loads(_read(path, "--config"))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not TOML: {error}") from None
+
+
+def _from_toml(path: Path) -> dict[str, _Given]:
+    table = {key: value for key, value in read_toml(path).items() if key != BRIDGE}
     for key, value in table.items():
         if isinstance(value, dict):
             raise BadInput(f"{path}: settings stand at the top level, not under [{key}]")

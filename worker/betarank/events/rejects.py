@@ -15,6 +15,8 @@ class Reason(StrEnum):
     VERSION_WITHOUT_VOTER = "version-without-voter"
     THREAD_CLOSED = "thread-closed"
     BATCH_TOO_LARGE = "batch-too-large"
+    BAD_CHANGE = "bad-change"
+    """The bridge's only reason."""
 
 
 class Drop(StrEnum):

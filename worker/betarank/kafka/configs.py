@@ -21,6 +21,7 @@ POLICIES = {
     "changelog": "compact",
     "rankings": "compact",
     "rejected": "delete",
+    "bridge": "compact",
 }
 """Each role's `cleanup.policy`, the one setting with no second best."""
 
@@ -43,6 +44,7 @@ CLEANING: dict[str, Choices] = {
     "changelog": _COMPACTED,
     "rankings": _COMPACTED,
     "rejected": _KEPT_A_WEEK,
+    "bridge": _COMPACTED,
 }
 """The settings that say how soon old records leave each role's topic."""
 

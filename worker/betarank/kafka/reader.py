@@ -84,6 +84,23 @@ class Reader:
             self.close()
         self.fetched, self._validated = Fetched(b"", offset, [], epoch), False
 
+    async def resume(self, offset: int, epoch: int, first: int, end: int) -> str | None:
+        """Seek, or come as near as the partition's `bounds` allow. Returns what it has lost, if anything."""
+        if offset < first:
+            self.seek(first)
+            return f"has lost offsets {offset} to {first - 1} unread, to retention or deletion"
+        if self.cluster.settings.accept_gap and self.cluster.newest_epoch(self.topic, self.partition) < epoch:
+            epoch = -1  # A cluster that was restored from a backup has never heard of it.
+        self.seek(offset, epoch)
+        try:
+            await self.validate()
+        except Truncated as cut:
+            end = max(first, cut.offset)
+        if offset <= end:
+            return None
+        self.seek(end)
+        return f"was cut back from offset {offset} to {end}, so later votes may be lost"
+
     def fetching(self) -> "asyncio.Task[_Answer]":
         """The fetch under way, started if need be. Once it is done, `poll` waits only for its turn."""
         self._fetching = self._fetching or self._start_fetch()

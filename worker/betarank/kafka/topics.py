@@ -34,10 +34,12 @@ _HARM = {
     "changelog": "Kafka would delete stored tallies",
     "rankings": "Kafka would delete the rankings of quiet threads",
     "rejected": "it would refuse records with no key",
+    "bridge": "Kafka would delete what the bridge has learnt",
 }
 _REMEDY = {"votes": SEND_AGAIN, "forwarded": RESTORE, "changelog": RESTORE} | dict.fromkeys(
     ("rankings", "rejected"), "delete the topic, and the worker makes a new one"
 )
+_REMEDY["bridge"] = "delete the topic, and have the connector take a new snapshot"
 # Kafka's codes for the operations that a worker needs on every topic, and the exceptions.
 _OPERATIONS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 _NEEDLESS = {"votes": "Write", "rankings": "Read", "rejected": "Read"}
@@ -82,6 +84,18 @@ async def ensure_topics(
     if is_worker:
         await review_topics(cluster, {role: found[name] for name, role in names.items()})
     return [found[name] for name in names]
+
+
+async def ensure_bridge_topic(cluster: Cluster) -> Topic:
+    """The topic of the bridge's state, created if it was missing, and checked."""
+    name = f"{cluster.settings.prefix}.bridge"
+    await check_coordinators(cluster)
+    if not await cluster.describe([name]):
+        await create_topics(cluster, {name: "bridge"}, 1)
+    topic = (await _once_known(cluster, {name: 1}))[name]
+    _check_access("bridge", topic)
+    _check_config("bridge", name, (await read_configs(cluster, [name]))[name])
+    return topic
 
 
 async def enlarge_topics(cluster: Cluster, topics: Topics, partitions: int) -> Topics:

@@ -4,7 +4,7 @@ import logging
 import time
 
 from betarank.errors import Failure
-from betarank.kafka.reader import Reader, Truncated
+from betarank.kafka.reader import Reader
 from betarank.kafka.records import BatchTooLarge, Records
 from betarank.kafka.topics import SEND_AGAIN
 from betarank.stream.position import Place
@@ -63,7 +63,7 @@ class Input:
             self._sought, self._trail = self._sought or (self._trail if offset else None), Trail()
             reader.seek(first)
         else:
-            gap = await self._seek(offset, place.epoch, first, end)
+            gap = await reader.resume(offset, place.epoch, first, end)
         if gap and not settings.accept_gap:
             raise Failure(
                 f"{reader.name} {gap}: start once with --accept-gap to go on without them, and {SEND_AGAIN}"
@@ -78,27 +78,6 @@ class Input:
                 place.applied = []
             skipping = ", past any copies of records that were counted" if self._sought else ""
             log.warning("%s %s: going on from offset %d%s", reader.name, gap, reader.position, skipping)
-
-    async def _seek(self, offset: int, epoch: int, first: int, end: int) -> str | None:
-        """Go to the offset, or as near as the partition allows. Returns what it has lost, if anything."""
-        if offset < first:
-            self.reader.seek(first)
-            return f"has lost offsets {offset} to {first - 1} unread, to retention or deletion"
-        cluster = self.reader.cluster
-        if (
-            cluster.settings.accept_gap
-            and cluster.newest_epoch(self.reader.topic, self.reader.partition) < epoch
-        ):
-            epoch = -1  # A cluster that was restored from a backup has never heard of it.
-        self.reader.seek(offset, epoch)
-        try:
-            await self.reader.validate()
-        except Truncated as cut:
-            end = max(first, cut.offset)
-        if offset <= end:
-            return None
-        self.reader.seek(end)
-        return f"was cut back from offset {offset} to {end}, so later votes may be lost"
 
     async def _skip(self, first: int, chosen: int, new_key: bytes | None) -> None:
         """Go to where the operator says that new records begin, unless one is known to come before."""

@@ -25,7 +25,9 @@ class Rejected:
     As Python objects, a flood of them would keep the garbage collector busy for long stretches.
     """
 
-    def __init__(self, origin: int, records: Records, rejects: list[Reject]) -> None:
+    def __init__(self, origin: int, records: Records, rejects: list[Reject], topic: str = "") -> None:
+        """The bridge gives the change `topic` that they came from."""
+        self._source: list[Header] = [("betarank.topic", topic.encode())] if topic else []
         records = records.take(np.array([reject.index for reject in rejects], np.int64))
         self.origin, self.offsets = origin, records.offset
         self.reasons = [reject.reason for reject in rejects]
@@ -47,6 +49,7 @@ class Rejected:
             *map(as_bytes, self._columns), whys, truncated, whole_headers, strict=True
         ):
             own = parse_headers(wire) if has_headers and wire != _NO_HEADERS else []
+            why += self._source
             yield key, value, [*own, *why, _TRUNCATED] if is_cut else own + why
 
 

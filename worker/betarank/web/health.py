@@ -1,5 +1,6 @@
 """Why a worker should be restarted, or kept out of service."""
 
+from betarank.bridge.status import BridgeStatus
 from betarank.stream.status import Status
 
 # Seconds without a move of the loop. Compiling the kernels on a cold start takes a good part of this.
@@ -8,7 +9,7 @@ STALL_SECONDS = 60
 SQL_FAULT_SECONDS = 10
 
 
-def not_live(status: Status, now: float) -> list[str]:
+def not_live(status: Status | BridgeStatus, now: float) -> list[str]:
     stalled = now - status.beat
     return [f"the worker's loop has not moved for {stalled:.0f} s"] if stalled > STALL_SECONDS else []
 

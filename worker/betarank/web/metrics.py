@@ -10,6 +10,8 @@ from prometheus_client.registry import Collector
 from betarank.events.rejects import Drop, Reason
 from betarank.stream.status import Status
 
+_WORKERS_REASONS = [reason for reason in Reason if reason != Reason.BAD_CHANGE]
+
 
 def worker_registry(status: Status) -> CollectorRegistry:
     metrics = CollectorRegistry()
@@ -74,7 +76,7 @@ class _StatusCollector(Collector):
             CounterMetricFamily(
                 "betarank_forwards_total", "Records sent to another partition", status.forwards
             ),
-            _by_reason("betarank_rejects_total", "Records rejected", Reason, status.rejects),
+            _by_reason("betarank_rejects_total", "Records rejected", _WORKERS_REASONS, status.rejects),
             _by_reason("betarank_drops_total", "Votes that had no effect", Drop, status.drops),
             CounterMetricFamily(
                 "betarank_restarts_total",

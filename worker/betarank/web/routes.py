@@ -58,6 +58,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
+Reasons = Callable[[float], list[str]]
+"""Why a probe fails, at a `time.monotonic()`."""
 Query = TypeVar("Query")
 Ordered = TypeVar("Ordered", bound=OrderQuery)
 
@@ -68,9 +70,8 @@ class Backend(NamedTuple):
     snapshot: Callable[[], AbstractContextManager[Snapshot]]
     is_stored_method: Callable[[str], bool]
     """It only chooses a request's queue. The answer goes by the method in its own snapshot."""
-    not_live: Callable[[float], list[str]]
-    not_ready: Callable[[float], list[str]]
-    """These two give the reasons at a `time.monotonic()`."""
+    not_live: Reasons
+    not_ready: Reasons
     registry: CollectorRegistry
 
 
@@ -122,10 +123,6 @@ def routes_to(backend: Backend, memory: int) -> list[web.RouteDef]:
         pool = scan_pool if query.contains else index_pool
         return await read(request, pool, partial(search.threads, query=query))
 
-    async def scrape(_: web.Request) -> web.Response:
-        body = generate_latest(backend.registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
-
     ranking = ranked(RankingQuery, answers.ranking, index_pool)
     api: dict[str, Handler] = {
         "/threads": threads,
@@ -138,15 +135,23 @@ def routes_to(backend: Backend, memory: int) -> list[web.RouteDef]:
         "/": _file(_PAGE / "index.html"),
         **{f"/page/{file.name}": _file(file) for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES},
         "/openapi.json": _describe,
-        "/metrics": scrape,
-        "/livez": _probe(backend.not_live),
-        "/readyz": _probe(backend.not_ready),
-        r"/{rest:[\s\S]*}": _nothing,
     }
     return [
         *(web.route("*", path, _timed(_guarded(handler), seconds)) for path, handler in api.items()),
         *(web.route("*", path, _guarded(handler)) for path, handler in others.items()),
+        *operator_routes(backend.not_live, backend.not_ready, backend.registry),
+        web.route("*", r"/{rest:[\s\S]*}", _guarded(_nothing)),
     ]
+
+
+def operator_routes(not_live: Reasons, not_ready: Reasons, registry: CollectorRegistry) -> list[web.RouteDef]:
+    """The probes and the metrics, which every process that runs for long has."""
+
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    handlers = {"/metrics": scrape, "/livez": _probe(not_live), "/readyz": _probe(not_ready)}
+    return [web.route("*", path, _guarded(handler)) for path, handler in handlers.items()]
 
 
 def _timed(handler: Handler, seconds: Histogram) -> Handler:
@@ -229,7 +234,7 @@ def _file(path: Path) -> Handler:
     return serve
 
 
-def _probe(faults: Callable[[float], list[str]]) -> Handler:
+def _probe(faults: Reasons) -> Handler:
     async def answer(_: web.Request) -> web.Response:
         reasons = faults(time.monotonic())
         return _json(Health(not reasons, reasons), 503 if reasons else 200)

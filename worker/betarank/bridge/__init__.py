@@ -1,0 +1,1 @@
+"""A site's change records, as Debezium writes them, to events."""

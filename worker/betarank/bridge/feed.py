@@ -1,0 +1,107 @@
+"""One partition of a change topic: its records in order, each with its version.
+
+Debezium keeps the changes to a row in order within a partition. After a crash it repeats the last ones, again
+in order, so the last record of a row is always right. No position in the database's log has that order: a
+slow transaction comes after a snapshot with a lower LSN. So a change's version is the time at which the
+connector handled it, raised if need be to follow the change before. The time orders the rows of different
+partitions, such as a vote that was deleted and its successor under a new key.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from betarank.bridge.cells import BadRow
+from betarank.bridge.changes import Change, Decoder, Misfit
+from betarank.bridge.head import Place, Progress, Snapshot
+from betarank.bridge.tables import Table
+from betarank.bridge.translate import Translation
+from betarank.errors import BadInput
+from betarank.events.rejects import Reason, Reject
+from betarank.kafka.reader import Reader
+from betarank.kafka.records import Records, as_bytes
+
+# Records in a row that don't fit the settings, after which the table is taken to have changed.
+MISFITS_MAX = 10
+
+_FIRST_ROW, _NOT_OF_A_FIRST_SNAPSHOT = ("first", "first_in_data_collection"), (None, "last", "incremental")
+
+Rewrite = Callable[[Change, int], tuple[Change, int] | None]
+"""Gives the change and version to use in place of these, or None to leave the change out."""
+
+
+class Step(NamedTuple):
+    """What some records came to."""
+
+    translation: Translation
+    rejects: list[Reject]
+    place: Place
+    """After them."""
+    misfits: int
+    """How many records in a row have not fitted, up to their end."""
+    fitted: bool
+    """Whether any row had all the columns."""
+    snapshots: list[Snapshot]
+    """Those that begin among them."""
+    streaming_since: int | None
+
+
+class Feed:
+    def __init__(
+        self, table: Table, decoder: Decoder, reader: Reader, progress: Progress, place: Place
+    ) -> None:
+        self.table, self.reader, self.progress, self.place = table, reader, progress, place
+        self._decoder, self._misfits = decoder, 0
+
+    def step(self, records: Records, rewrite: Rewrite | None = None) -> Step:
+        """It changes nothing, so it can run in a thread. Raises `Absent`, or `BadInput` for bad settings."""
+        translation, rejects, snapshots = Translation(self.table), list[Reject](), list[Snapshot]()
+        version, deleted_key, misfits = self.place.version, self.place.deleted_key, self._misfits
+        fitted, streaming_since, misfit = False, None, None
+        columns = as_bytes(records.key), as_bytes(records.value), records.timestamp.tolist()
+        for row, (key, value, timestamp) in enumerate(zip(*columns, strict=True)):
+            if not value and deleted_key == xxh3_64_intdigest(key or b""):
+                continue  # The tombstone of the row that was just deleted.
+            try:
+                deleted_key = 0
+                change = self._decoder.change(key, value, timestamp)
+                version = change.time if change.time > version else version + 1
+                if change.deleted:
+                    deleted_key = xxh3_64_intdigest(key or b"")
+                else:
+                    fitted, misfits = True, 0
+                    if change.snapshot in _FIRST_ROW and change.snapshot_id:
+                        snapshots.append(Snapshot(change.time, change.snapshot_id))
+                if not streaming_since and change.snapshot in _NOT_OF_A_FIRST_SNAPSHOT:
+                    streaming_since = change.time or None
+                if not rewrite:
+                    translation.add(change, version)
+                elif rewritten := rewrite(change, version):
+                    translation.add(*rewritten)
+            except BadRow as error:
+                rejects.append(Reject(row, Reason.BAD_CHANGE, f"{self.table.topic}: {error}"))
+                if isinstance(error, Misfit):
+                    misfits, misfit = (
+                        misfits + 1,
+                        f"{self.reader.name} at offset {records.offset[row]}: {error}",
+                    )
+                    if misfits >= MISFITS_MAX and not rewrite:
+                        raise BadInput(misfit) from None
+        if misfit and not (fitted or self.progress.columns == self.table.columns or rewrite):
+            raise BadInput(misfit)  # No row has ever fitted these settings.
+        place = Place(self.reader.position, self.reader.fetched.epoch, version, deleted_key)
+        return Step(translation, rejects, place, misfits, fitted, snapshots, streaming_since)
+
+    def advance(self, step: Step) -> None:
+        """Count a step as read.
+
+        While the last records don't fit, the stored place stays before them. If the settings then turn out to
+        be wrong, the mended ones get to read those records again.
+        """
+        self.place, self._misfits = step.place, step.misfits
+        if step.fitted:
+            self.progress.columns = self.table.columns
+        if not step.misfits:
+            self.progress.places[self.reader.partition] = msgspec.structs.replace(step.place)
