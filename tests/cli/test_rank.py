@@ -67,6 +67,34 @@ def test_against_shows_what_would_move(counts):
     ]
 
 
+def test_against_begins_with_a_summary_of_all_groups_that_programs_do_not_get_in_their_rows(tmp_path):
+    (path := tmp_path / "site.csv").write_text(
+        "thread,comment,parent,up,down\n"
+        "moves,a,,3,0\nmoves,b,,4,0\nmoves,c,,99,1\nmoves,d,,0,0\nmoves,r,a,3,0\nmoves,s,a,99,1\n"
+        "stays,a,,9,0\nstays,b,,0,9\nstays,r,a,1,0\nlone,a,,1,0\n"
+    )
+    summary = (
+        "pairwise in place of average:\n"
+        "  A new first comment  1 of 2 threads with several comments (50.0%)\n"
+        "  A new first reply    1 of 1 comment with several replies (100.0%)\n"
+        "  A new position       5 of 8 comments with siblings (62.5%)\n"
+        "  Those move by        1 place at the median, 2 at the 90th percentile, 2 at most\n"
+    )
+    command = "rank", path, "--against=average"
+    assert betarank(*command, "--limit=1").stdout.startswith(summary + "\nthread ")
+    assert betarank(*command, "--summary").stdout == summary
+    as_json = betarank(*command, "--format=json")
+    assert (len(json.loads(as_json.stdout)), as_json.stderr) == (10, summary)
+    assert rows_of(*command, "--summary") == [["2", "1", "1", "1", "8", "5", "1", "2", "2"]]
+    assert "--summary needs --against" in betarank("rank", path, "--summary").stderr
+
+
+def test_a_summary_of_nothing_and_of_an_unseeded_draw(counts):
+    assert "none can move" in betarank("rank", counts({}), "--against=net").stdout
+    result = betarank("rank", counts(dict.fromkeys(range(99), (1, 1))), "--against=thompson", "--format=json")
+    assert f" {sum(row['move'] != 0 for row in json.loads(result.stdout))} of 99 comments" in result.stderr
+
+
 def test_formulas_stay_text_and_control_codes_are_spelt_out(counts):
     ids = ["=1+1", "+1", "-1", "@a", 'a,"b', "a;=1", "a\u202eb", "007"]
     path = counts({comment: (0, at) for at, comment in enumerate(ids)})

@@ -1,6 +1,7 @@
 """Rows on standard output: as a table, CSV or JSON."""
 
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -29,6 +30,29 @@ _FORMULA_INSIDE = re.compile(r"(?<=;)(?=[ \"]*[-+=@])")
 def write(pages: Iterable[Page], form: str) -> None:
     """There must be a page, if only an empty one."""
     write_texts({"table": _table, "csv": _csv, "json": _json}[form](pages))
+
+
+def write_summarised(summary: str, pages: Iterable[Page], form: str) -> None:
+    """The summary stands above a table. Programs read CSV and JSON, so there it goes to standard error."""
+    if form != "table":
+        click.echo(summary, err=True, nl=False)
+        write(pages, form)
+        return
+    write_texts([summary, "\n"])
+    lines = summary.count("\n") + 1
+    for text in _table(pages):
+        write_texts([text])
+        lines += text.count("\n")
+    if sys.stdout.isatty() and lines >= shutil.get_terminal_size().lines:  # It has scrolled out of sight.
+        write_texts(["\n", summary])
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "thread"), counted(1200, "thread")
+    ('1 thread', '1,200 threads')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def write_json(value: object) -> None:

@@ -1,7 +1,7 @@
 """A file's events through the worker's engine, and its rankings as the view would list them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,31 +38,42 @@ def in_order(listing: Listing, method: Method) -> Ints:
     return arrange(method, listing.comment, listing.places)
 
 
+class Ranked(NamedTuple):
+    """A listing under one method."""
+
+    method: Method
+    order: Ints
+    """The listing's rows, by group and then best first."""
+    position: Ints
+    """Of each row of the listing in its group, from 1."""
+
+
+def ranked(listing: Listing, method: Method) -> Ranked:
+    order = in_order(listing, method)
+    group, position = listing.places.group[order], np.empty_like(order)
+    position[order] = np.arange(len(order)) - np.searchsorted(group, group) + 1
+    return Ranked(method, order, position)
+
+
 def pages(
-    listing: Listing, method: Method, against: Method | None = None, limit: int | None = None
+    listing: Listing, chosen: Ranked, against: Ranked | None = None, limit: int | None = None
 ) -> Iterator[dict[str, list[Any]]]:
     """The view's columns. `against` adds where each comment would stand, and which in its place."""
-    order = in_order(listing, method)
-    group = listing.places.group[order]
-    position = np.arange(len(order)) - np.searchsorted(group, group) + 1
-    if against:
-        other = in_order(listing, against)
-        other_position = position[np.argsort(other)[order]]
-    shown = np.flatnonzero(position <= (limit or len(order)))
+    shown = np.flatnonzero(chosen.position[chosen.order] <= (limit or len(chosen.order)))
     for start in range(0, max(len(shown), 1), _PAGE_ROWS):
         at = shown[start : start + _PAGE_ROWS]
-        rows = order[at]
+        rows = chosen.order[at]
         page: dict[str, list[Any]] = {
             "thread": listing.thread.take(rows).strings(),
             "parent": [parent or None for parent in listing.parent.take(rows).strings()],
-            "position": position[at].tolist(),
+            "position": chosen.position[rows].tolist(),
             "comment": listing.comment.take(rows).strings(),
             "up": listing.places.up[rows].tolist(),
             "down": listing.places.down[rows].tolist(),
         }
         if against:
-            name = against.name.replace("-", "_")
-            page[f"{name}_position"] = other_position[at].tolist()
-            page["move"] = (other_position[at] - position[at]).tolist()
-            page[f"{name}_comment"] = listing.comment.take(other[at]).strings()
+            name = against.method.name.replace("-", "_")
+            page[f"{name}_position"] = against.position[rows].tolist()
+            page["move"] = (against.position[rows] - chosen.position[rows]).tolist()
+            page[f"{name}_comment"] = listing.comment.take(against.order[at]).strings()
         yield page
