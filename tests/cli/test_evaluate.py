@@ -1,14 +1,18 @@
 import itertools
+import json
 import math
 import random
+import re
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from betarank import rank
 from betarank.order.methods import METHODS
 from tests.cli.running import betarank, rows_of
+from tests.files.test_intervals import made_up_log
 
 
 def tallies(votes):
@@ -56,10 +60,37 @@ def test_several_priors_are_each_scored_as_if_given_alone(tmp_path):
     )
     alone = {prior: rows_of("evaluate", log, "--prior", prior) for prior in ("1,1", "9,2")}
     assert sorted(alone["1,1"]) != sorted(alone["9,2"])
-    assert sorted(rows_of("evaluate", log, "--prior=1,1", "--prior=9,2", "--prior=1,1")) == sorted(
-        [method, prior, *score] for prior, rows in alone.items() for method, *score in rows
+    together = rows_of("evaluate", log, "--prior=1,1", "--prior=9,2", "--prior=1,1")
+    assert sorted(row[:7] for row in together) == sorted(
+        [method, prior, *score[:5]] for prior, rows in alone.items() for method, *score in rows
     )
     assert "--prior must be two whole numbers" in betarank("evaluate", log, "--prior=1", "--prior=1,1").stderr
+
+
+def test_by_default_a_table_also_compares_priors_and_programs_get_one_row_for_each_method(tmp_path):
+    (log := tmp_path / "log.csv").write_text(made_up_log(np.random.default_rng(0), [5] * 1500))
+    result = betarank("evaluate", log, "--format=json", BETARANK_PRIOR="2,1")
+    rows = json.loads(result.stdout)
+    assert sorted(row["method"] for row in rows) == sorted(METHODS)
+    assert list(rows[0])[:4] == ["method", "agreed", "pairs", "percent"]
+    assert rows == json.loads(betarank("evaluate", log, "--format=json", "--prior=2,1").stdout)
+
+    summary, _, priors = betarank("evaluate", log, BETARANK_PRIOR="2,1").stdout.split("\n\n")
+    assert summary + "\n" == result.stderr and re.search(r"resampling 1,4\d\d threads\.", summary)
+    assert sorted(line.split()[1] for line in priors.splitlines()[1:]) == ["1,1", "1,4", "2,1", "4,1", "4,4"]
+    verdicts = {row["method"]: row["verdict"] for row in rows}
+    assert verdicts["net"] == "worse" and verdicts["pairwise"] != "worse"
+    assert re.search("It is better than .*net", summary)
+
+
+def test_it_says_when_the_votes_cannot_tell(tmp_path):
+    (log := tmp_path / "log.csv").write_text(made_up_log(np.random.default_rng(0), [20]))
+    said = betarank("evaluate", log).stdout
+    assert "comments, as too few threads" in said and "can't tell any from" in said and "worse" not in said
+
+    log.write_text("comment,vote\na,1\nb,-1\na,1\nb,-1\n")
+    assert betarank("evaluate", log).stdout.startswith("These votes can't tell the methods apart: 1 pair ")
+    assert rows_of("evaluate", log)[0][3:6] == ["100.0", "0.0", "100.0"]
 
 
 @pytest.mark.parametrize(
