@@ -18,6 +18,7 @@ from betarank.events.limits import EVENT_BYTES_MAX, ID_BYTES_MAX, NESTING_MAX
 from betarank.events.nesting import scan
 from betarank.events.rejects import Reason, Reject
 from betarank.events.types import EVENTS, Blank
+from betarank.events.wrappers import wrapper_message
 from betarank.order.created import checked_created
 
 # Characters of the JSON library's message. It can quote a value of any length.
@@ -110,7 +111,8 @@ def _event(value: bytes, too_deep: bool, row: int, rejects: list[Reject]) -> Bla
         except _FAULTS as error:
             reason = Reason.BAD_FIELD if isinstance(error, msgspec.ValidationError) else Reason.BAD_JSON
             fault = reason, _message(error, type_name)
-    rejects.append(Reject(row, *fault))
+    wrapped = None if too_deep else wrapper_message(value)
+    rejects.append(Reject(row, fault[0], wrapped or fault[1]))
     return Blank()
 
 
