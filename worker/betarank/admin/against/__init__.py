@@ -1,0 +1,1 @@
+"""`verify --against`: our tallies beside the site's own. `watch` has the order of steps."""
