@@ -35,12 +35,19 @@ def test_names_thread_decimals_and_times_are_read_as_in_a_table():
 @pytest.mark.parametrize(
     ("content", "columns", "message"),
     [
-        (f"[\n{LINE}]", "", "line 1: this is a JSON array"),
+        (f"[\n{LINE}", "", "f: it begins as a JSON array, but is not one"),
+        (f"[{LINE}, 7]", "", "row 2: each item of the array must be one JSON object"),
+        (LINE + LINE.replace('"a"', "true"), "", "line 2: the comment True is no id"),
+        (LINE + LINE.replace('"a"', "1e17"), "", "line 2: the comment 1e+17 is a floating-point number"),
+        (LINE + LINE.replace('"a"', '{"id": 1}'), "", "is not a text or a number"),
+        (LINE + json.dumps(VOTE | {"voter": ""}), "", "line 2: `voter` is empty"),
+        (LINE + json.dumps(VOTE | {"Vote": -1}), "", "line 2: it has both 'Vote' and 'vote'"),
+        (LINE + '{"commnet": "a", "voet": 1}', "", "line 2: `vote` must be"),
         ("# Votes\n" + LINE, "", "line 1: each line must be one JSON object"),
-        (json.dumps(VOTE, indent=2), "", "line 1: each line must be one JSON object"),
+        (json.dumps(VOTE, indent=2), "", "line 1: this is one JSON object"),
         (LINE * 9000 + "\n" + LINE[:-3], "", "line 9002: each line must be one JSON object"),
-        (LINE + LINE.replace("1", "true"), "", "line 2: Expected `int`, got `bool`"),
-        (LINE + '{"comment": "a", "vote": 1}', "", "line 2: Object missing required field `thread`"),
+        (LINE + LINE.replace("1", "true"), "", "line 2: `vote` must be 1, -1 or 0, not true"),
+        (LINE + '{"comment": "a", "vote": 1}', "", "line 2: `thread` is missing"),
         (
             '{"comment": "a", "vote": 1}\n' + LINE.replace('"t"', '"x"'),
             "",
@@ -48,7 +55,7 @@ def test_names_thread_decimals_and_times_are_read_as_in_a_table():
         ),
         (LINE, "voter=user", "--columns names 'user', but no event has it"),
     ],
-    ids=range(8),
+    ids=range(15),
 )
 def test_what_is_wrong_is_refused_with_its_line_and_cause(content, columns, message):
     with pytest.raises(BadInput) as error:

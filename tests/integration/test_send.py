@@ -4,7 +4,9 @@ import json
 import random
 import re
 import signal
+import sqlite3
 from collections import Counter
+from contextlib import closing as closed_after
 
 import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
@@ -159,3 +161,52 @@ def test_a_send_is_not_resumed_on_other_terms(site):
     for deleted in site.admin.delete_records(everything).values():
         deleted.result()
     assert "to retention" in refusal()
+
+
+def in_the_sites_table(site, sql, rows=((),)):
+    with closed_after(sqlite3.connect(site.folder / "site.db")) as database, database:
+        database.execute("CREATE TABLE IF NOT EXISTS votes(thread, comment, vote, voter, version)")
+        database.executemany(sql, rows)
+
+
+def send_query(site, sql, *more):
+    return betarank("send", f"sqlite:///{site.folder}/site.db", "--query", sql, *flags(site), *more)
+
+
+def test_nothing_is_sent_from_a_query_whose_last_row_is_bad(site):
+    rows = [("t", "a", 1)] * 25_000 + [("t", "a", 2)]
+    in_the_sites_table(site, "INSERT INTO votes VALUES (?, ?, ?, NULL, NULL)", rows)
+    result = send_query(site, "SELECT * FROM votes")
+    assert (result.exit_code, "row 25001" in result.stderr, count(site)) == (2, True, 0)
+    assert "give --thread" in send_query(site, "SELECT comment, vote FROM votes").stderr
+
+
+def test_a_query_with_force_repairs_votes_and_parents(site):
+    site.send([vote("t", "u") | {"comment": "a", "vote": -1, "version": 10**15}])
+    site.send([{"type": "comment", "thread": "t", "comment": "a", "parent": "wrong", "version": 10**15}])
+    in_the_sites_table(site, "INSERT INTO votes VALUES ('t', 'a', 1, 'u', 5)")
+    assert send_query(site, "SELECT *, NULL AS parent, true AS force FROM votes").exit_code == 0
+    site.worker()
+    site.settles_on({("t", None): [("a", 1, 0)]})
+
+
+def test_a_query_is_resumed_with_no_vote_twice_however_its_rows_change(site):
+    """A send of the first rows leaves in the topic what a cut would."""
+    rows = [(f"t{n % 7}", f"c{n % 3}", 1, *((f"u{n}", n) if n % 2 else (None, None))) for n in range(300)]
+    in_the_sites_table(site, "INSERT INTO votes VALUES (?, ?, ?, ?, ?)", rows)
+    resume = "--resume", token_in(send_query(site, "SELECT * FROM votes LIMIT 100").stderr)
+    assert "Sent 50 events" in send_query(site, "SELECT * FROM votes LIMIT 150", *resume).stdout
+
+    in_the_sites_table(site, "UPDATE votes SET vote = -1, version = 999 WHERE voter = 'u1'")
+    for _ in range(2):
+        assert send_query(site, "SELECT * FROM votes ORDER BY rowid DESC", *resume).exit_code == 0
+    rows[1] = (*rows[1][:2], -1, "u1", 999)
+    events = [dict(zip(("thread", "comment", "vote", "voter", "version"), row, strict=True)) for row in rows]
+    held = [json.loads(record.value()) for record in site.records("votes")]
+    assert Model(held).groups() == Model(events).groups()
+
+    before = count(site)
+    in_the_sites_table(site, "UPDATE votes SET vote = -1 WHERE rowid = 1")
+    assert "no longer gives: 1, such as" in send_query(site, "SELECT * FROM votes", *resume).stderr
+    assert "the file differs" in betarank("send", file_of(site, events), *resume, *flags(site)).stderr
+    assert count(site) == before

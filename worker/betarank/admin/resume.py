@@ -3,15 +3,19 @@
 Each record of a send has a header with its producer's id. A token holds that id, and where each partition
 ended before the first write. A partition always gets the same records in the same order, so their count
 says how many to skip.
+
+A query's rows may change or come in another order. If the records in the topic are no longer the first of
+its events, all are sent again, except for those that would count twice: the votes with no voter.
 """
 
 import asyncio
 import base64
 import time
 import zlib
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeVar
 
 import msgspec
@@ -41,7 +45,8 @@ class Token(NamedTuple):
 
     topic_id: str
     producer: Identity
-    file_checksum: int
+    file_checksum: int | None
+    """None for a query."""
     starts: list[int]
     """Each partition's end offset before the first write."""
 
@@ -73,12 +78,26 @@ class _Values:
             self.count, self.checksum = self.count + count, zlib.crc32(lines + b"\n", self.checksum)
 
 
+class _Differs(BadInput):
+    """The records in the topic are not the first of these events."""
+
+
 class Written:
     """The records of an earlier try that the votes topic holds."""
 
     def __init__(self, found: list[_Values]) -> None:
         self.counts = [values.count for values in found]
         self._found, self._skipped = found, [_Values() for _ in found]
+        self._expected = [replace(values) for values in found]
+
+    def is_start_of(self, steps: Iterable[Step]) -> bool:
+        trial = Written(self._found)
+        try:
+            if not any(trial.rest_of(step).values for step in steps):
+                trial.check_all_skipped()
+        except _Differs:
+            return False
+        return True
 
     def rest_of(self, step: Step) -> Step:
         """What is left to write of the next step.
@@ -99,10 +118,60 @@ class Written:
 
     def check_all_skipped(self) -> None:
         if self._skipped != self._found:
-            raise BadInput(
+            raise _Differs(
                 "the events of that send differ from these, so nothing was sent: give the same --columns, "
-                "--thread and --zone as then, and keep the file's name if it names the thread"
+                "--thread and other options as then, and keep the file's name if it names the thread"
             )
+
+    def add(self, step: Step) -> None:
+        """Take note of what this try has written."""
+        for partition, own in step.values.items():
+            self._expected[partition].add(len(own), b"\n".join(own))
+
+    def check_against(self, now: "Written") -> None:
+        """Kafka takes a write for a repeat by its number alone, even if an earlier try wrote other events."""
+        if now._found != self._expected:
+            raise Failure("an earlier try of this send was still writing other rows: make sure it has ended")
+
+
+class AnonymousVotes:
+    """The votes with no voter that earlier tries have written. Equal ones take the memory of one."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[bytes]()
+
+    def add(self, values: Texts) -> None:
+        self._counts.update(filter(_is_anonymous_vote, values.lines()))
+
+    def check_all_among(self, steps: Iterable[Step]) -> None:
+        """A row that has changed would count both as it was and as it is."""
+        gone = self._counts.copy()
+        for step in steps:
+            gone.subtract(value for own in step.values.values() for value in own if value in gone)
+        if gone := +gone:
+            raise BadInput(
+                f"that send wrote votes with no voter that the query no longer gives: {gone.total():,}, "
+                f"such as {next(iter(gone)).decode()}. They may now stand in other rows and count twice, so "
+                "nothing was sent. Give the same options as then, and a query that has those votes too"
+            )
+
+    def rest_of(self, step: Step) -> Step:
+        keys, values = {}, {}
+        for partition, own in step.values.items():
+            if rows := [row for row, value in enumerate(own) if not self._take(value)]:
+                keys[partition] = [step.keys[partition][row] for row in rows]
+                values[partition] = [own[row] for row in rows]
+        return Step(keys, values, step.about_voters)
+
+    def _take(self, value: bytes) -> bool:
+        if is_written := self._counts.get(value, 0) > 0:
+            self._counts[value] -= 1
+        return is_written
+
+
+def _is_anonymous_vote(value: bytes) -> bool:
+    """Inside an id, a quote is escaped."""
+    return b',"vote":' in value and b',"voter":' not in value
 
 
 async def end_offsets(cluster: Cluster, votes: Topic) -> list[int]:
@@ -112,16 +181,19 @@ async def end_offsets(cluster: Cluster, votes: Topic) -> list[int]:
     return await _on_each_partition(cluster, votes, end)
 
 
-async def find_written(cluster: Cluster, votes: Topic, token: Token) -> Written:
+async def find_written(
+    cluster: Cluster, votes: Topic, token: Token, see: Callable[[Texts], None] = lambda _: None
+) -> Written:
+    """`see` is shown the values that are found."""
     if (votes.id, len(votes.leaders)) != (token.topic_id, len(token.starts)):
         raise Failure(
             f"that send went to another topic than this {votes.name}, or its partition count has changed: "
             "check --prefix and --brokers"
         )
-    return Written(await _on_each_partition(cluster, votes, lambda reader: _find(reader, token)))
+    return Written(await _on_each_partition(cluster, votes, lambda reader: _find(reader, token, see)))
 
 
-async def _find(reader: Reader, token: Token) -> _Values:
+async def _find(reader: Reader, token: Token, see: Callable[[Texts], None]) -> _Values:
     found, header = _Values(), header_of(token.producer)
     first, end = await reader.bounds()
     reader.position, moved = token.starts[reader.partition], time.monotonic()
@@ -133,8 +205,9 @@ async def _find(reader: Reader, token: Token) -> _Values:
                 records = await reader.read()
             except BatchTooLarge:  # Another producer's.
                 continue
-            rows = _rows_with_only(header, records.headers)
-            found.add(len(rows), records.value.take(rows).joined())
+            values = records.value.take(_rows_with_only(header, records.headers))
+            found.add(len(values.size), values.joined())
+            see(values)
             if reader.position > position:
                 moved = time.monotonic()
             elif time.monotonic() - moved > PATIENCE_SECONDS:

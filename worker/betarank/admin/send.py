@@ -1,11 +1,11 @@
 """Producing checked events to the votes topic."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from itertools import repeat
 
-from betarank.admin.resume import Token, end_offsets, find_written, header_of
+from betarank.admin.resume import AnonymousVotes, Token, end_offsets, find_written, header_of
 from betarank.admin.routing import Step, steps
 from betarank.errors import BadInput, Failure
 from betarank.events.batch import Batch
@@ -34,7 +34,7 @@ def send(settings: Settings, batches: Iterable[Batch], *, create: bool = True) -
 
 
 def send_file(
-    settings: Settings, batches: Iterable[Batch], checksum: int, announce: Callable[[Token], None]
+    settings: Settings, batches: Iterable[Batch], checksum: int | None, announce: Callable[[Token], None]
 ) -> None:
     """Like `send`, but before the first write it announces a token with which `resume` can finish."""
 
@@ -50,26 +50,42 @@ def send_file(
 
 def resume(
     settings: Settings,
-    batches: Iterable[Batch],
-    checksum: int,
+    batches: Callable[[], Iterable[Batch]],
+    checksum: int | None,
     token: Token,
     announce: Callable[[Token], None],
 ) -> int:
-    """Write those of a file's events that the votes topic lacks. Returns how many it had already."""
+    """Write those of the events that the votes topic lacks. Returns how many were left out."""
+    is_query = checksum is None
 
     async def run() -> int:
         async with _connected(settings, create=False) as (cluster, votes, producer):
-            written = await find_written(cluster, votes, token)
+
+            def all_steps() -> Iterator[Step]:
+                return steps(batches(), len(votes.leaders))
+
+            written, anonymous, left_out = await find_written(cluster, votes, token), None, 0
+            if is_query and not written.is_start_of(all_steps()):
+                anonymous = AnonymousVotes()
+                written = await find_written(cluster, votes, token, anonymous.add)
+                anonymous.check_all_among(all_steps())
             producer.succeed(token.producer, votes.name, written.counts)
             await producer.start()
             announce(token)
-            for step in steps(batches, len(votes.leaders)):
-                await _write(producer, votes, written.rest_of(step), [header_of(token.producer)])
-            written.check_all_skipped()
-            return sum(written.counts)
+            for step in all_steps():
+                rest = (anonymous or written).rest_of(step)
+                await _write(producer, votes, rest, [header_of(token.producer)])
+                written.add(rest)
+                left_out += sum(map(len, step.values.values())) - sum(map(len, rest.values.values()))
+            if is_query:
+                written.check_against(await find_written(cluster, votes, token))
+            else:
+                written.check_all_skipped()
+            return left_out
 
     if checksum != token.file_checksum:
-        raise BadInput("the file differs from the one that this send began with, so nothing was sent")
+        what = "query" if is_query else "file"
+        raise BadInput(f"the {what} differs from what this send began with, so nothing was sent")
     return asyncio.run(run())
 
 

@@ -1,99 +1,197 @@
-"""The argument, options and progress bar of the commands that read a file."""
+"""The argument, options and progress bar of the commands that read a file or a query."""
 
 import functools
 import io
 import os
-import shutil
+import re
 import sys
-import tempfile
+import zlib
 import zoneinfo
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from betarank.cli.progress import progress_bar
 from betarank.cli.terminal import warn
 from betarank.errors import BadInput
-from betarank.files.layout import Layout, parse_columns
+from betarank.files.layout import Layout, parse_columns, parse_votes
+from betarank.files.packing import ENDINGS, seekable
 
 if TYPE_CHECKING:
     from betarank.files.lines import Chunk
+    from betarank.store.query import Query
+
+# Bytes of a file held at once for its checksum.
+_BLOCK_BYTES = 2**20
+
+_URL = re.compile(r"(postgres[\w+]*|sqlite)://")
+_ABOUT_FILE = (
+    "FILE is CSV, JSON Lines, a JSON array or Parquet, perhaps compressed with gzip, zstd, bzip2 or xz, or - "
+    "for standard input. With --query it is a database's URL, such as postgresql://user@host/name."
+)
+
+
+class Checked(NamedTuple):
+    """An input that has no fault."""
+
+    chunks: Callable[[str], Iterator["Chunk"]]
+    """As `Source.chunks`. Every call gives the same events."""
+    events: int
+    checksum: int | None
+    """Of a file's bytes. A query has none."""
 
 
 @dataclass(frozen=True)
-class Source:
-    file: io.BufferedReader
+class Source(ABC):
     name: str
     layout: Layout
 
+    @abstractmethod
     def chunks(self, doing: str) -> Iterator["Chunk"]:
-        """The file's events, with a progress bar if that takes long and a person is watching."""
+        """The events, with a progress bar if that takes long and a person is watching."""
+
+    @abstractmethod
+    def checked(self) -> AbstractContextManager[Checked]:
+        """Read it all, raising at any fault."""
+
+
+@dataclass(frozen=True)
+class _File(Source):
+    file: io.BufferedReader
+
+    def chunks(self, doing: str) -> Iterator["Chunk"]:
         from betarank.files.read import read
 
-        chunks = read(self.file, self.name, self.layout)
-        if not sys.stderr.isatty():
-            return chunks
-        # Closed with the command, so that the bar is gone before an error shows.
-        return click.get_current_context().with_resource(closing(self._with_progress(chunks, doing)))
+        return _shown(read(self.file, self.name, self.layout), doing, self.file)
 
     @contextmanager
-    def checked(self) -> Iterator[tuple["Source", int]]:
-        """Read it all, raising at any fault. Then give it again from the start, with its number of events."""
-        with ExitStack() as stack:
-            file = self.file
-            if not file.seekable():
-                copy = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(file, copy)
-                copy.seek(0)
-                file = stack.enter_context(open(copy.fileno(), "rb", closefd=False))
-            start = file.tell()
-            count = sum(len(chunk.line) for chunk in replace(self, file=file).chunks("Checking"))
-            file.seek(start)
-            yield Source(file, self.name, replace(self.layout, warn=lambda _: None)), count
+    def checked(self) -> Iterator[Checked]:
+        with seekable(self.file) as file:
+            start, checksum = file.tell(), 0
+            while block := file.read(_BLOCK_BYTES):
+                checksum = zlib.crc32(block, checksum)
 
-    def _with_progress(self, chunks: Iterator["Chunk"], doing: str) -> Generator["Chunk"]:
-        size, events = os.fstat(self.file.fileno()).st_size if self.file.seekable() else None, 0
+            def chunks(layout: Layout, doing: str) -> Iterator["Chunk"]:
+                file.seek(start)
+                return _File(self.name, layout, file).chunks(doing)
+
+            count = sum(len(chunk.line) for chunk in chunks(self.layout, "Checking"))
+            yield Checked(
+                functools.partial(chunks, replace(self.layout, warn=lambda _: None)), count, checksum
+            )
+
+
+@dataclass(frozen=True)
+class _Query(Source):
+    query: "Query"
+
+    def chunks(self, doing: str) -> Iterator["Chunk"]:
+        return _shown(self._read(), doing)
+
+    @contextmanager
+    def checked(self) -> Iterator[Checked]:
+        """The query runs once, as a second run could give rows that were never checked."""
+        from betarank.files.spool import Spool
+
+        with closing(Spool()) as spool:
+            count = 0
+            for chunk in self.chunks("Checking"):
+                spool.add(chunk)
+                count += len(chunk.line)
+            yield Checked(functools.partial(_shown, spool), count, None)
+
+    def _read(self) -> Iterator["Chunk"]:
+        from betarank.files.query_rows import read_query
+
+        with self.query.run() as result:
+            yield from read_query(result.names, result.batches, self.name, self.layout)
+
+
+def _shown(chunks: Iterable["Chunk"], doing: str, file: io.BufferedReader | None = None) -> Iterator["Chunk"]:
+    def with_progress() -> Generator["Chunk"]:
+        size, events = os.fstat(file.fileno()).st_size if file and file.seekable() else None, 0
         with progress_bar(doing, size) as show:
             for chunk in chunks:
                 yield chunk
                 events += len(chunk.line)
-                show(self.file.tell() if size else 0, f"{events:,} events")
+                show(file.tell() if file and size else 0, f"{events:,} events")
+
+    if not sys.stderr.isatty():
+        return iter(chunks)
+    # Closed with the command, so that the bar is gone before an error shows.
+    return click.get_current_context().with_resource(closing(with_progress()))
 
 
 def with_source(*, alone: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command FILE and the options on how to read it, and pass it `source`.
 
     `alone` says that the events will meet no others, so that any time zone, or any name for the thread of
-    standard input, gives the same result.
+    standard input or a query, gives the same result.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.argument("file", type=click.Path(allow_dash=True, readable=False))
+        @click.option("--query", metavar="SQL", help="Read the rows of this query on PostgreSQL or SQLite.")
         @click.option("--columns", default="", metavar="FIELD=NAME,...", help="The file's names for fields.")
+        @click.option(
+            "--votes",
+            default="",
+            metavar="VALUE=VOTE,...",
+            help="What its votes mean, as in '2=1,3=-1,*=skip'.",
+        )
         @click.option("--thread", metavar="ID", help="For a file with no thread column.  [default: its name]")
+        @click.option(
+            "--top-level", metavar="PARENT", help="The parent that means none: `thread`, or an id such as 0."
+        )
         @click.option("--zone", metavar="NAME", help="The time zone of times that have none.")
         @functools.wraps(command)
-        def reading(file: str, columns: str, thread: str | None, zone: str | None, **arguments: Any) -> None:
-            name = "standard input" if file == "-" else file
-            with open_file(file) as opened:
-                named = file != "-" and opened.seekable()
-                layout = Layout(
-                    parse_columns(columns),
-                    thread,
-                    default_thread=_stem(file) if named else "stdin" if alone else None,
-                    zone=_zone(zone) if zone else UTC if alone else None,
-                    warn=lambda text: warn(f"{name}: {text}"),
-                )
-                command(source=Source(opened, name, layout), **arguments)
+        def reading(
+            file: str,
+            query: str | None,
+            columns: str,
+            votes: str,
+            thread: str | None,
+            top_level: str | None,
+            zone: str | None,
+            **arguments: Any,
+        ) -> None:
+            name = "the query" if query is not None else "standard input" if file == "-" else file
+            layout = Layout(
+                parse_columns(columns),
+                thread,
+                default_thread=None if not alone else "stdin" if query is None else "query",
+                zone=_zone(zone) if zone else UTC if alone else None,
+                votes=parse_votes(votes),
+                top_level=top_level,
+                warn=lambda text: warn(f"{name}: {text}"),
+            )
+            with _opened(file, query, name, layout) as source:
+                command(source=source, **arguments)
 
+        reading.__doc__ = f"{(command.__doc__ or '').rstrip()}\n\n    {_ABOUT_FILE}"
         return reading
 
     return decorate
+
+
+@contextmanager
+def _opened(file: str, query: str | None, name: str, layout: Layout) -> Iterator[Source]:
+    if query is not None:
+        from betarank.store.query import Query
+
+        yield _Query(name, layout, Query(file, query))
+        return
+    if _URL.match(file):
+        raise BadInput(f"{file} is a database: say which rows to read, with --query SQL")
+    with open_file(file) as opened:
+        is_named = file != "-" and opened.seekable()
+        yield _File(name, replace(layout, default_thread=_stem(file)) if is_named else layout, opened)
 
 
 def open_file(file: str) -> io.BufferedReader:
@@ -105,7 +203,7 @@ def open_file(file: str) -> io.BufferedReader:
 
 def _stem(file: str) -> str:
     path = Path(file)
-    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    return Path(path.stem).stem if path.suffix.lower() in ENDINGS else path.stem
 
 
 def _zone(name: str) -> zoneinfo.ZoneInfo:

@@ -1,1 +1,1 @@
-"""CSV and JSON Lines files, as people save them, to batches of events."""
+"""Files and the rows of queries to events, and what the worker would make of those."""

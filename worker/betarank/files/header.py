@@ -1,16 +1,28 @@
-"""Finding a CSV file's header, and checking that it has what events need."""
+"""Finding a CSV file's header below its titles and notes."""
 
 import csv
-import shlex
+import re
+from itertools import chain, pairwise
+from typing import NamedTuple
 
-from betarank.files.layout import Layout
+from betarank.errors import BadInput
+from betarank.files.hints import places_in_header
+from betarank.files.layout import Layout, fold
 from betarank.files.lines import LINE_CHARACTERS_MAX, BadLine, Lines
-from betarank.files.rows import Header, next_row
 
 # Lines. A title and a few notes fit above the header.
 HEADER_LINES_MAX = 100
-# Names listed in a message. More would bury the cause.
-_NAMES_SHOWN = 20
+
+SECOND_HEADER = "this is a second header. Give each export by itself, or join them under one header"
+
+_DELIMITERS = ",;\t|"
+
+
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+    place: dict[str, int]
+    """The column of each field that the file has."""
 
 
 def read_header(lines: Lines, layout: Layout) -> Header:
@@ -18,57 +30,57 @@ def read_header(lines: Lines, layout: Layout) -> Header:
     csv.field_size_limit(LINE_CHARACTERS_MAX)
     first = lines.number
     head = [lines.line() for _ in range(HEADER_LINES_MAX)]
-    candidates = [
-        (at, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-        for at, line in enumerate(head)
-        for delimiter in ",;\t|"
-    ]
+    candidates = [(at, each, _split(line, each)) for at, line in enumerate(head) for each in _DELIMITERS]
     at, delimiter, _ = max(candidates, key=lambda each: (len(layout.places(each[2])), len(set(each[2]))))
     lines.put_back("".join(head[at:]))
-    names = next_row(lines, delimiter)
-    if fault := _fault(names, layout):
-        raise BadLine(first + at, fault)
-    layout.warn_of_unused(names)
-    return Header(delimiter, names, {name: places[0] for name, places in layout.places(names).items()})
+    names, above = next_row(lines, delimiter), head[:at]
+    if any(_has_a_table([_split(line, each) for line in above], layout) for each in _DELIMITERS):
+        raise BadLine(first + at, SECOND_HEADER)
+    try:
+        header = Header(delimiter, names, places_in_header(names, layout))
+    except BadInput as error:
+        raise BadLine(first + at, str(error)) from None
+    for number, line in enumerate(above, first):
+        if _is_a_row(_split(line, delimiter), header, layout):
+            raise BadLine(number, f"this looks like a row, but the header is below it, on line {first + at}")
+    return header
 
 
-def _fault(names: list[str], layout: Layout) -> str | None:
-    found = layout.places(names)
-    shown = ", ".join(repr(name.strip()[:40]) for name in names[:_NAMES_SHOWN])
-    for name, column in layout.columns.items():
-        if column and name not in found:
-            return f"--columns names {column!r}, but the header has {shown}"
-    for name, places in found.items():
-        if len(places) > 1:
-            numbers = " and ".join(str(place + 1) for place in places)
-            return f"columns {numbers} are both named {names[places[0]].strip()!r}. Which is the {name}?"
-    if "type" in found:
-        return None
-    counts = "up" in found or "down" in found or ("vote" not in found and layout.likely(["up"], names))
-    missing = [
-        name for name in (("comment", "up", "down") if counts else ("comment", "vote")) if name not in found
-    ]
-    if "vote" in found and counts:
-        return "it has columns for both votes and counts. Add --columns vote= or up=,down="
-    if missing:
-        return (
-            f"the header has no column {' and no '.join(missing)}: it has {shown}. "
-            "Votes need comment and vote; counts need comment, up and down. "
-            f"{_advice(missing, names, layout)}"
-        )
-    if "vote" in found and "version" in found and "voter" not in found:
-        return (
-            "a vote's version needs a voter, and the header has no such column. "
-            f"{_advice(['voter'], names, layout)}, or count every row with --columns version="
-        )
-    return None
+def next_row(lines: Lines, delimiter: str) -> list[str]:
+    number, line = lines.number, lines.line()
+    row = _split(line, delimiter)
+    if not row or not row[-1].endswith("\n"):
+        return row
+    try:  # The cell goes on below. Only a proper end shows that its quote was not a stray one.
+        rest = chain([line], iter(lines.line, ""))
+        return next(csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise BadLine(number, "a quote opens a cell here and is not properly closed") from None
 
 
-def _advice(missing: list[str], names: list[str], layout: Layout) -> str:
-    found = layout.places(names)
-    optional = ["thread", "voter"] if "vote" in {*missing, *found} else ["thread"]
-    likely = layout.likely([*missing, *(name for name in optional if name not in {*missing, *found})], names)
-    if "voter" in likely and "version" not in found:
-        likely |= layout.likely(["version"], names)
-    columns = {**layout.columns, **dict.fromkeys(missing, "NAME"), **likely}
-    return "Try --columns " + shlex.quote(",".join(f"{name}={column}" for name, column in columns.items()))
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _has_a_table(rows: list[list[str]], layout: Layout) -> bool:
+    """Whether some line names fields, and has a row under it. Titles and notes don't."""
+    for names, below in pairwise(row for row in rows if "".join(row).strip()):
+        found = layout.places(names)
+        if len(names) == len(below) > 1:
+            counted = [below[found[name][0]] for name in ("vote", "up") if name in found]
+            if len(found) > 1 or any(map(_is_a_number, counted)):
+                return True
+    return False
+
+
+def _is_a_row(cells: list[str], header: Header, layout: Layout) -> bool:
+    if len(cells) != len(header.names):
+        return False
+    if "vote" in header.place:
+        return fold(cells[header.place["vote"]]) in {*layout.votes, "1", "-1"} - {"", "*"}
+    counts = [cells[header.place[name]] for name in ("up", "down", "total") if name in header.place]
+    return len(counts) > 1 and all(map(_is_a_number, counts))
+
+
+def _is_a_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*-?[0-9]+\s*", cell))

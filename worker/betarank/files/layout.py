@@ -1,31 +1,20 @@
 """What the user says about a file, and which of its columns that makes each field of an event."""
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
 from betarank.errors import BadInput
 
-# Each field, and what other systems call it. A likely name is only ever suggested.
-_LIKELY = {
-    "type": "eventtype|event|kind",
-    "thread": "(thread|post|story|article|topic|link|question|conversation)(id)?",
-    "comment": "(comment|answer|item|app|post)?id",
-    "voter": "(voter|user|participant|member|account)(id|name)?",
-    "vote": "votes?(value)?|value|direction|dir|rating",
-    "previous": "(previous|old)vote",
-    "version": "timestamp|time|(voted|created|updated)(at|utc)?|datetime|date",
-    "up": "ups|upvotes?|likes|agrees|positive.*",
-    "down": "downs|downvotes?|dislikes|disagrees|negative.*",
-    "parent": "parentid",
-    "status": "state",
-    "pinned": "stickied",
-    "created": "(comment)?(created|posted|published|creation)(at|utc|date)?",
-    "mode": "erasemode",
-    "force": "forced",
-}
-FIELDS = tuple(_LIKELY)
+# The fields of events, and `total`, which stands in for `down`.
+FIELDS = (
+    "type", "thread", "comment", "voter", "vote", "previous", "version", "up", "down", "total", "parent",
+    "status", "pinned", "created", "mode", "force",
+)  # fmt: skip
+
+SKIPPED = 2
+"""In place of a vote: the row is left out."""
+_MEANINGS = {"1": 1, "+1": 1, "-1": -1, "0": 0, "skip": SKIPPED}
 
 
 @dataclass(frozen=True)
@@ -37,17 +26,22 @@ class Layout:
     default_thread: str | None = None
     zone: tzinfo | None = UTC
     """The zone of times that have none. None refuses such times."""
+    votes: Mapping[str, int] = field(default_factory=dict)
+    """What each vote value means, in `fold`ed form. `*` is any other."""
+    top_level: str | None = None
+    """The parent that stands for the top level. `thread` is the row's own thread."""
     warn: Callable[[str], None] = lambda _: None
 
     def places(self, names: Sequence[str]) -> dict[str, list[int]]:
         """Where the columns of each field are, for those that have any. Case and outer spaces don't count."""
-        folded = [_fold(name) for name in names]
-        taken = set(map(_fold, self.columns.values()))
-        wanted = {name: name for name in FIELDS if name not in taken} | dict(self.columns)
+        folded = [fold(name) for name in names]
+        taken = set(map(fold, self.columns.values()))
+        # A column named total is as often a net score as a number of votes, so it has to be named.
+        wanted = {name: name for name in FIELDS if name not in {*taken, "total"}} | dict(self.columns)
         return {
-            name: [place for place, found in enumerate(folded) if found == _fold(column)]
+            name: [place for place, found in enumerate(folded) if found == fold(column)]
             for name, column in wanted.items()
-            if column and _fold(column) in folded
+            if column and fold(column) in folded
         }
 
     def only_thread(self, has_column: bool) -> str | None:
@@ -64,33 +58,9 @@ class Layout:
             raise BadInput("the name for its thread is not UTF-8: give --thread ID")
         return thread
 
-    def likely(self, missing: Collection[str], names: Sequence[str]) -> dict[str, str]:
-        """For the missing fields that the user left open, an unused column whose name suggests the field."""
-        found = self.places(names)
-        if "created" not in self.columns:  # Among votes, a column of that name may be the vote's own time.
-            found.pop("created", None)
-        used = {place for places in found.values() for place in places}
-        free = {re.sub(r"[\W_]", "", _fold(name)): name for at, name in enumerate(names) if at not in used}
-        likely = {}
-        for name in missing:
-            fitting = [key for key in free if re.fullmatch(_LIKELY[name], key)]
-            if fitting and name not in self.columns:
-                likely[name] = free.pop(max(fitting, key=lambda key: key.startswith(name))).strip()
-        return likely
-
-    def warn_of_unused(self, names: Sequence[str]) -> None:
-        """Without these three fields a file still reads, but may well count wrongly."""
-        found = self.places(names)
-        effects = {"thread": "all comments are in one thread"} if self.thread is None else {}
-        if "vote" in found:
-            effects["voter"] = "every row counts, also a repeated vote"
-        if "vote" in found and "voter" in found:
-            effects["version"] = "a voter's last row wins"
-        for name, column in self.likely([name for name in effects if name not in found], names).items():
-            self.warn(
-                f"there is no {name} column, so {effects[name]}. If {column!r} is the {name}, "
-                f"add {name}={column} to --columns; if not, add {name}="
-            )
+    @property
+    def has_no_downvotes(self) -> bool:
+        return self.columns.get("down") == "" and not self.columns.get("total")
 
 
 def parse_columns(text: str) -> dict[str, str]:
@@ -101,13 +71,29 @@ def parse_columns(text: str) -> dict[str, str]:
     columns: dict[str, str] = {}
     for pair in filter(str.strip, text.split(",")):
         name, equals, column = pair.partition("=")
-        if not equals or _fold(name) not in FIELDS:
+        if not equals or fold(name) not in FIELDS:
             raise BadInput(f"--columns takes FIELD=COLUMN, not {pair!r}. The fields are {', '.join(FIELDS)}")
-        if _fold(name) in columns:
-            raise BadInput(f"--columns names {_fold(name)} twice")
-        columns[_fold(name)] = column.strip()
+        if fold(name) in columns:
+            raise BadInput(f"--columns names {fold(name)} twice")
+        columns[fold(name)] = column.strip()
     return columns
 
 
-def _fold(name: str) -> str:
+def parse_votes(text: str) -> dict[str, int]:
+    """
+    >>> parse_votes("2=1, Down=-1,*=skip") == {"2": 1, "down": -1, "*": SKIPPED}
+    True
+    """
+    votes: dict[str, int] = {}
+    for pair in filter(str.strip, text.split(",")):
+        value, equals, meaning = pair.rpartition("=")
+        if not equals or fold(meaning) not in _MEANINGS:
+            raise BadInput(f"--votes takes VALUE=1, VALUE=-1, VALUE=0 or VALUE=skip, not {pair!r}")
+        if fold(value) in votes:
+            raise BadInput(f"--votes names {value.strip()!r} twice")
+        votes[fold(value)] = _MEANINGS[fold(meaning)]
+    return votes
+
+
+def fold(name: str) -> str:
     return " ".join(name.casefold().split())

@@ -1,8 +1,6 @@
 """A file's text, in numbered blocks of whole lines."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -12,6 +10,7 @@ import numpy as np
 from betarank.columns.arrays import Flags, Ints
 from betarank.errors import BadInput
 from betarank.events.batch import Batch
+from betarank.files.packing import Damaged
 
 # Characters. Enough that Python's share of the work on a block is small, and few enough to stay in cache.
 BLOCK_CHARACTERS = 1 << 20
@@ -21,14 +20,14 @@ LINE_CHARACTERS_MAX = 1 << 20
 
 
 class BadLine(Exception):
-    """What is wrong at a line of the file."""
+    """What is wrong at a line of the file, or at a row of an input that has no lines. Both count from 1."""
 
     def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"line {line}: {cause}")
+        super().__init__(f"{line}: {cause}")
 
 
 class Chunk(NamedTuple):
-    """Events, and the line on which each starts."""
+    """Events, and the line or row at which each starts."""
 
     batch: Batch
     line: Ints
@@ -66,10 +65,8 @@ class Lines:
     def _read(self, characters: int) -> str:
         try:
             text = self._text.read(characters) + self._text.readline(LINE_CHARACTERS_MAX + 1)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise BadLine(
-                self.number, f"the gzip file is damaged or cut short after here ({error})"
-            ) from None
+        except Damaged as error:
+            raise BadLine(self.number, str(error)) from None
         if len(text) - text.rfind("\n", 0, -1) - 1 > LINE_CHARACTERS_MAX:
             line = self.number + text.count("\n", 0, -1)
             raise BadLine(line, f"the line is longer than {LINE_CHARACTERS_MAX:,} characters")
@@ -77,20 +74,26 @@ class Lines:
 
 
 @contextmanager
-def lines_of(file: io.BufferedReader, name: str) -> Iterator[Lines]:
-    """The lines of a plain or gzipped UTF-8 file, which stays open. A fault in the block gets its name."""
-    plain = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+def lines_of(file: io.BufferedReader) -> Iterator[Lines]:
+    """The lines of a UTF-8 file, which stays open."""
     # Bytes that are not UTF-8 are carried along: they matter only in a column that we use.
-    text = io.TextIOWrapper(plain, "utf-8-sig", "surrogateescape")
+    text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
     try:
         yield Lines(text)
-    except BadLine as error:
-        raise BadInput(f"{name}, {error}") from None
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
     finally:
         if not file.closed:
             text.detach()
+
+
+@contextmanager
+def naming(name: str, unit: str = "line") -> Iterator[None]:
+    """A fault in the block becomes a `BadInput` that begins with the input's name."""
+    try:
+        yield
+    except BadLine as error:
+        raise BadInput(f"{name}, {unit} {error}") from None
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
 
 
 def as_bytes(text: str) -> bytes:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from datetime import datetime, tzinfo
 from decimal import Context, Decimal
 
+from betarank.columns.arrays import Ints
+from betarank.events.batch import UNSET
 from betarank.order.created import milliseconds
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,30})([.,]0*)?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,'\u2019 \u00a0\u202f])[0-9]{3}(\1[0-9]{3})*")
 _EXPONENT = re.compile(r"[-+]?[0-9](?:[.,]([0-9]*))?[eE][+]?([0-9]{1,3})")
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = "a whole number or an ISO time such as 2024-05-31T17:00:00Z"
 # As milliseconds these are times in early 1970, and as seconds in the years from 2001 to 2286.
 _LIKE_SECONDS = range(10**9, 10**10)
@@ -51,20 +53,21 @@ class Versions:
         self._form: str | None = None
 
     def __call__(self, text: str) -> int:
-        if not _DATE.match(text):
-            number = whole_number(text, _TIME)
-            self.saw_number()
+        if not DATE.match(text):
+            number = UNSET if text == str(UNSET) else whole_number(text, _TIME)  # Only a version may be that.
+            self._keep_to("a number")
             return number
         time = _iso_time(text)
         self._keep_to("a time with a zone" if time.tzinfo else "a time with no zone")
         return _milliseconds(time, self._zone)
 
+    def saw_numbers(self, numbers: Ints) -> None:
+        if (numbers != UNSET).any():
+            self._keep_to("a number")
+
     @property
     def may_be_numbers(self) -> bool:
         return self._form in (None, "a number")
-
-    def saw_number(self) -> None:
-        self._keep_to("a number")
 
     def _keep_to(self, form: str) -> None:
         self._form = self._form or form
@@ -80,15 +83,18 @@ class CreatedTimes:
 
     def __call__(self, text: str) -> int:
         try:
-            if _DATE.match(text):
+            if DATE.match(text):
                 return _milliseconds(_iso_time(text), self._zone)
             number = whole_number(text, _TIME)
         except ValueError as error:
             raise ValueError(f"{error}. To ignore this field add --columns created=") from None
-        self.saw_number(number)
+        self._saw_number(number)
         return number
 
-    def saw_number(self, number: int) -> None:
+    def saw_numbers(self, numbers: Ints) -> None:
+        self._saw_number(int(numbers.max(initial=UNSET)))
+
+    def _saw_number(self, number: int) -> None:
         if number in _LIKE_SECONDS and not self._has_warned:
             self._has_warned = True
             self._warn(

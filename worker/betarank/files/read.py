@@ -1,33 +1,61 @@
-"""The one reader behind `rank`, `send` and `evaluate`."""
+"""The one reader of files behind `rank`, `send` and `evaluate`. The content tells the format."""
 
 import io
 import re
 from collections.abc import Iterator
 
 from betarank.errors import BadInput
+from betarank.files.csv_rows import read_rows
+from betarank.files.header import read_header
+from betarank.files.json_rows import one_object, read_json_array, read_json_lines
 from betarank.files.layout import Layout
-from betarank.files.lines import BadLine, Chunk, Lines, lines_of
+from betarank.files.lines import BadLine, Chunk, lines_of, naming
+from betarank.files.packing import unpacked
+from betarank.files.table import Table
+
+# How some files begin that hold rows in a form that we don't read.
+_OTHER_FORMATS = {
+    rb"PK\x03\x04": "this is a zip archive or a spreadsheet. Unpack it, or save it as CSV UTF-8",
+    rb"7z\xbc\xaf": "this is a 7z archive. Unpack it",
+    rb"SQLite format 3\0": "this is an SQLite database. Give it as sqlite:///FILE, with --query",
+    rb"(\xef\xbb\xbf)?<\?xml": "this is XML. Convert it to CSV or JSON Lines",
+    rb"(?s).{0,15}\0": "this is not UTF-8 text. Save a spreadsheet or a UTF-16 file as CSV UTF-8",
+}
+_ARRAY = re.compile(r"\s*\[\s*[{\]]")
+# The second form has a title above the objects, which is refused.
+_OBJECTS = re.compile(r'\s*{|(.*\n){1,3}{ ?"[^"]')
+# An object that goes on below its first line, or begins with a list of objects and fills the whole head.
+_DOCUMENT = re.compile(r'\s*{(.*[\[{,])? *[\r\n]+\s*["{]|\s*{[^\r\n{]*":\s*\[\s*{[^\r\n]{60000}')
 
 
 def read(file: io.BufferedReader, name: str, layout: Layout) -> Iterator[Chunk]:
-    """The file's events, checked and in order. The first fault is a `BadInput` with its line and cause."""
-    with lines_of(file, name) as lines:
-        yield from (chunk for chunk in _read_either(lines, layout) if len(chunk.line))
+    """The file's events, checked and in order. The first fault is a `BadInput` with its place and cause."""
+    with naming(name):
+        head, content = unpacked(file)
+    start = head.decode("utf-8-sig", "replace")
+    if head.startswith(b"PAR1\x15"):
+        from betarank.files.parquet import read_parquet
+
+        with naming(name, "row"):
+            yield from read_parquet(content, layout)
+    elif _ARRAY.match(start):
+        with naming(name, "row"):
+            yield from read_json_array(content, layout)
+    else:
+        with naming(name), lines_of(content) as lines:
+            _refuse_other_formats(head, start)
+            if _OBJECTS.match(start):
+                yield from read_json_lines(lines, layout)
+            else:
+                header = read_header(lines, layout)
+                yield from Table(layout, header.names).read(read_rows(lines, header))
 
 
-def _read_either(lines: Lines, layout: Layout) -> Iterator[Chunk]:
-    start = lines.block()
-    lines.put_back(start)
+def _refuse_other_formats(head: bytes, start: str) -> None:
     if not start.strip():
         raise BadInput("it is empty")
-    if "\0" in start[:16]:
-        raise BadLine(1, "this is not UTF-8 text. Save a spreadsheet or a UTF-16 file as CSV UTF-8")
-    if re.match(r"\s*\[\s*[{\]]", start):
-        raise BadLine(1, "this is a JSON array, not JSON Lines. Convert it with: jq -c '.[]'")
-    if re.match(r'\s*{|(.*\n){1,3}{ ?"[^"]', start):  # The second form has a title, which is refused.
-        from betarank.files.jsonl import read_json_lines
-
-        return read_json_lines(lines, layout)
-    from betarank.files.table import read_table  # Loads pyarrow.
-
-    return read_table(lines, layout)
+    for magic, cause in _OTHER_FORMATS.items():
+        if re.match(magic, head):
+            raise BadLine(1, cause)
+    if _DOCUMENT.match(start):
+        raise one_object(start)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from betarank.errors import BadInput
-from betarank.files.lines import BadLine, Lines, lines_of
+from betarank.files.lines import BadLine, Lines, lines_of, naming
+from betarank.files.packing import unpacked
 
 _HEADER = re.compile(r"(?i)((voter|user|person|member|account)[ _-]?(id|name)?|id)s?")
 _ONE_CELL = re.compile(r'"([^"]|"")*"|[^",;|\t][^,;|\t]*')
@@ -15,7 +16,7 @@ _ONE_CELL = re.compile(r'"([^"]|"")*"|[^",;|\t][^,;|\t]*')
 def read_voters(file: io.BufferedReader, name: str, warn: Callable[[str], None]) -> dict[str, int]:
     """Each id with its first line. A spreadsheet's column may have a header, and quotes."""
     voters: dict[str, int] = {}
-    with lines_of(file, name) as lines:
+    with naming(name), lines_of(unpacked(file)[1]) as lines:
         for at, (number, voter) in enumerate(_cells(lines)):
             if not _HEADER.fullmatch(voter):
                 voters.setdefault(voter, number)

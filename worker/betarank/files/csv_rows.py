@@ -4,30 +4,16 @@ pyarrow splits a block in which every line is one full row. It counts no lines a
 the rows below, so any other block goes through Python's `csv`.
 """
 
-import csv
 from collections.abc import Iterator
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from betarank.columns.arrays import Ints
+from betarank.files.cells import Rows, column_of
+from betarank.files.header import SECOND_HEADER, Header, next_row
+from betarank.files.layout import fold
 from betarank.files.lines import BadLine, Lines, as_bytes
-
-
-class Header(NamedTuple):
-    delimiter: str
-    names: list[str]
-    place: dict[str, int]
-    """The column of each field that the file has."""
-
-
-class Rows(NamedTuple):
-    cells: dict[str, pa.Array]
-    """By field."""
-    line: Ints
 
 
 def read_rows(lines: Lines, header: Header) -> Iterator[Rows]:
@@ -77,24 +63,14 @@ def _split_any(lines: Lines, end: int, header: Header) -> Rows:
         if not "".join(row).strip():
             continue
         if len(row) < named or "".join(row[width:]).strip():
+            if len({*map(fold, row)} & {fold(header.names[at]) for at in header.place.values()}) > 1:
+                raise BadLine(number, SECOND_HEADER)
             hint = f" A cell that holds {header.delimiter!r} needs quotes." if len(row) > width else ""
             raise BadLine(number, f"the header has {width} columns, but this row has {len(row)}.{hint}")
         rows.append(row)
         numbers.append(number)
     cells = {
-        name: pa.array([as_bytes(row[place]) for row in rows], pa.binary())
+        name: column_of([as_bytes(row[place]) for row in rows], pa.binary())
         for name, place in header.place.items()
     }
     return Rows(cells, np.array(numbers, np.int64))
-
-
-def next_row(lines: Lines, delimiter: str) -> list[str]:
-    number, line = lines.number, lines.line()
-    row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    if not row or not row[-1].endswith("\n"):
-        return row
-    try:  # The cell goes on below. Only a proper end shows that its quote was not a stray one.
-        rest = chain([line], iter(lines.line, ""))
-        return next(csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        raise BadLine(number, "a quote opens a cell here and is not properly closed") from None
