@@ -15,7 +15,7 @@ from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.errors import BadInput
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
-from betarank.events.check import ID_FIELDS, check
+from betarank.events.check import check
 from betarank.events.types import EVENTS
 from betarank.files.cells import Cells, Rows, column_of, ignoring
 from betarank.files.counts import CountsTable
@@ -97,7 +97,8 @@ class Table:
             batch = batch._replace(vote=self._votes.of(column, kind == Kind.VOTE, line))
             kind[batch.vote == SKIPPED] = Kind.SKIP
         _refuse_strays(cells, kind, line)
-        batch = self._with_thread(self._with_counts(self._with_fields(batch, cells, line), cells, line), line)
+        batch = batch._replace(thread=self._threads(cells, batch.about_threads, line))
+        batch = self._with_counts(self._with_fields(batch, cells, line), cells, line)
 
         # In a table of several types, a vote's parent is null just because votes have none.
         typed = np.full(len(line), "type" in cells)
@@ -135,7 +136,7 @@ class Table:
     def _with_fields(self, batch: Batch, cells: dict[str, Cells], line: Ints) -> Batch:
         rows, columns = batch.kind != Kind.SKIP, dict[str, Any]()
         for name, column in cells.items():
-            if name in ID_FIELDS:
+            if name in ("comment", "voter", "parent"):
                 columns[name] = column.texts()
             elif name in _WORDS:
                 columns[name] = column.words(rows, _WORDS[name], Word.ABSENT)
@@ -176,17 +177,19 @@ class Table:
             raise BadLine(line[row], f"{cause}. It must be the number of all votes, not a net score")
         return batch._replace(up=up, down=down)
 
-    def _with_thread(self, batch: Batch, line: Ints) -> Batch:
-        about, named = batch.about_threads, batch.thread.size != ABSENT
+    def _threads(self, cells: dict[str, Cells], about: Flags, line: Ints) -> Texts:
+        """`about` are the rows that need one."""
+        threads = cells["thread"].texts() if "thread" in cells else Texts.absent(len(line))
+        named = threads.size != ABSENT
         if not self._knows_thread and about.any():
             has_column = "thread" in self._layout.places(self._header) or named[about.argmax()]
             self._knows_thread, self._only_thread = True, self._layout.only_thread(bool(has_column))
         if self._only_thread is None:
-            return batch
+            return threads
         for row in np.flatnonzero(about & named).tolist():
-            if batch.thread.at(row) != self._only_thread.encode():
+            if threads.at(row) != self._only_thread.encode():
                 raise BadLine(line[row], "this event names a thread, but the first does not")
-        return batch._replace(thread=Texts.of([self._only_thread]).take(np.zeros(len(line), np.int64)))
+        return Texts.of([self._only_thread]).take(np.zeros(len(line), np.int64))
 
 
 def _refuse_strays(cells: dict[str, Cells], kind: Ints, line: Ints) -> None:
