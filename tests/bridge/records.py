@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 
 SETTINGS = """
@@ -85,6 +86,17 @@ class Connector:
             mark = "last" if finished and at and at == len(rows) - 1 else mark
             records.append(self._record("r", table, row, {"snapshot": mark, "lsn": position}))
         return records
+
+    def again(self, records):
+        """As after a crash: the same changes, handled now. They never begin with a tombstone."""
+        records = (
+            itertools.dropwhile(lambda record: not record[2], records) if self._form != FORMS[3] else records
+        )
+        now = b'"ts_us": %d'
+        return [
+            (table, key, value and re.sub(rb'"ts_us": \d+', now % next(self._clock), value))
+            for table, key, value in records
+        ]
 
     def _record(self, op, table, row, source=None):
         value, now = row | {"__deleted": str(op == "d").lower()}, next(self._clock)

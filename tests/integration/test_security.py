@@ -9,7 +9,9 @@ import trustme
 
 from betarank.store.database import Database
 from tests import servers
+from tests.bridge import records
 from tests.cli.running import betarank
+from tests.integration.bridging import Bridge, publish
 from tests.integration.operating import counted, stop_message, upvotes
 from tests.integration.secured import PASSWORD, PLAIN_USERS, SecuredKafka
 from tests.integration.site import Site, Worker, eventually
@@ -270,3 +272,19 @@ def test_the_operators_commands_work_with_the_acls_that_the_manual_lists(kafka, 
     site.delete_topic("changelog")
     site.create_topic("changelog", {"cleanup.policy": "compact"})
     run("worker", "restore", backup)
+
+
+def test_the_bridge_works_with_the_least_acls_and_logs_no_secret(kafka, new_site):
+    site = new_site(topics=POLICIES | {"bridge": "compact"})
+    acls = [("READ", "TOPIC", ".site.*"), ("READ", "GROUP", "-bridge"), ("WRITE", "TRANSACTIONAL_ID", "-*")]
+    acls += [("WRITE", "TOPIC", f".{role}") for role in ("votes", "rejected", "bridge")]
+    acls += [("READ", "TOPIC", ".bridge"), ("DESCRIBE_CONFIGS", "TOPIC", ".bridge")]
+    kafka.allow("sender", site.prefix, acls)  # The table in docs/bridge.md.
+    rows = records.comment(10, 1), records.vote(VOTER, 10), records.vote(VOTER, 10, 5)
+    publish(site, records.Connector().write(*rows))
+    variables = login(kafka, "scram-over-tls", "sender")
+    flags = ["--brokers", variables["BETARANK_BROKERS"], "--log-level=debug"]
+    bridge = Bridge(site, *flags, env=os.environ | variables)
+    eventually(lambda: (len(site.records("votes")), len(site.rejected())) == (2, 1))
+    assert bridge.stop() == 0
+    assert PASSWORD not in (log := bridge.output()) and VOTER not in log and "starting again" not in log
