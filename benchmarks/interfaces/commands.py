@@ -2,23 +2,31 @@
 
 Run: python -m benchmarks.interfaces.commands ROWS SEED [--brokers HOST:PORT]. Each figure is the best of a
 few processes, run in turn with the peer's, and `ratio` is ours over the peer's. `send` needs the brokers.
+
+With --inputs it gives `rank` the same votes in every kind of input instead, and the peer is `rank` on their
+CSV file. --postgres URL, with no database's name, adds a query on PostgreSQL.
 """
 
 import argparse
+import bz2
+import gzip
 import json
+import lzma
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import numpy as np
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.race import loads
-from tests.servers import fresh_prefix
+from tests.servers import fresh_database, fresh_prefix
 
 BETARANK = Path(sys.executable).with_name("betarank")
 PARTITIONS = 12
@@ -66,6 +74,65 @@ def write_votes(path, rows, seed):
             )
 
 
+def write_inputs(folder, rows, seed, postgres):
+    """The same votes in every kind of input. Returns the arguments of `rank` for each, the CSV file first."""
+    import msgspec
+    import psycopg
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
+    write_votes(path := folder / "votes.csv", rows, seed)
+    text, table, inputs = path.read_bytes(), csv.read_csv(path), {"CSV": [path]}
+
+    def add(name, data, *options):
+        (folder / name).write_bytes(data)
+        inputs[name] = [folder / name, *options]
+
+    def json_lines(table):
+        return b"".join(msgspec.json.Encoder().encode_lines(part.to_pylist()) for part in table.to_batches())
+
+    add("gzip", gzip.compress(text, 1))
+    add("zstd", pa.compress(text, "zstd"))
+    add("bzip2", bz2.compress(text))
+    add("xz", lzma.compress(text, preset=0))
+    timed = table.set_column(4, "version", table["version"].cast(pa.timestamp("ms", "UTC")))
+    csv.write_csv(timed, out := pa.BufferOutputStream())
+    add("CSV with ISO times", out.getvalue())
+    add("JSON Lines", lines := json_lines(table))
+    add("JSON Lines with --columns", lines.replace(b'"voter"', b'"user"'), "--columns=voter=user")
+    add("JSON array", b"[" + lines[:-1].replace(b"\n", b",\n") + b"]")
+    parquet.write_table(table, out := pa.BufferOutputStream())
+    add("Parquet", out.getvalue())
+
+    create = "CREATE TABLE votes (thread text, comment text, voter text, vote int, version bigint)"
+    with closing(sqlite3.connect(folder / "site.db")) as site, site:
+        site.execute(create)
+        for part in table.to_batches():
+            cells = zip(*part.to_pydict().values(), strict=True)
+            site.executemany("INSERT INTO votes VALUES (?, ?, ?, ?, ?)", cells)
+    inputs["SQLite"] = [f"sqlite:///{folder}/site.db", "--query=SELECT * FROM votes"]
+    if postgres:
+        with psycopg.connect(postgres) as site:
+            site.execute(f"DROP TABLE IF EXISTS votes; {create}")
+            with site.cursor().copy("COPY votes FROM STDIN (FORMAT csv, HEADER)") as copy:
+                copy.write(text)
+        inputs["PostgreSQL"] = [postgres, "--query=SELECT * FROM votes"]
+    return inputs
+
+
+def race_inputs(rows, options):
+    database = fresh_database(options.postgres) if options.postgres else nullcontext()
+    with tempfile.TemporaryDirectory() as folder, database as postgres:
+        with ProcessPoolExecutor(1) as pool:  # A child's peak memory starts from its parent's.
+            inputs = pool.submit(write_inputs, Path(folder), rows, options.seed, postgres).result()
+        commands = {name: [BETARANK, "rank", *given, "--format=csv"] for name, given in inputs.items()}
+        runs = [{name: cost(command) for name, command in commands.items()} for _ in range(options.rounds)]
+    for name in inputs:
+        for unit in ("s", "CPU s", "MB"):
+            ours, peer = (min(run[each][unit] for run in runs) for each in (name, "CSV"))
+            report(f"rank {rows} rows of {name} against CSV", ours, peer, unit)
+
+
 def cost(command):
     started = time.perf_counter()
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
@@ -104,7 +171,12 @@ def main():
     parser.add_argument("seed", type=int)
     parser.add_argument("--brokers")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--inputs", action="store_true")
+    parser.add_argument("--postgres")
     options, python = parser.parse_args(), [sys.executable, "-c"]
+    if options.inputs:
+        race_inputs(options.rows, options)
+        return
     for case, ours in (("--help", [BETARANK, "--help"]), ("import betarank", [*python, "import betarank"])):
         race(f"{case} against import numpy", ours, [*python, "import numpy"], 10, ["s"])
 

@@ -210,6 +210,10 @@ def test_a_second_header_far_down_is_not_skipped_as_a_vote(second, rank):
     assert "line 202: this is a second header" in rank(content, "--votes=1=1,*=skip", status=2)[1]
 
 
+def test_a_vote_that_has_a_columns_name_is_no_header(rank):
+    assert rank("comment,vote,flag\na,up,\na,flag,spam\n", "--votes=up=1,*=skip")[0] == [">a 1 0"]
+
+
 def test_rows_above_the_header_are_not_taken_for_a_title(rank):
     assert "line 1: this looks like a row" in rank("a,3,1\ncomment,up,down\nb,1,1\n", status=2)[1]
 

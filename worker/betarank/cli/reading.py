@@ -40,7 +40,7 @@ _ABOUT_FILE = (
 class Checked(NamedTuple):
     """An input that has no fault."""
 
-    chunks: Callable[[str], Iterator["Chunk"]]
+    chunks: Callable[[str], Generator["Chunk"]]
     """As `Source.chunks`. Every call gives the same events."""
     events: int
     checksum: int | None
@@ -53,7 +53,7 @@ class Source(ABC):
     layout: Layout
 
     @abstractmethod
-    def chunks(self, doing: str) -> Iterator["Chunk"]:
+    def chunks(self, doing: str) -> Generator["Chunk"]:
         """The events, with a progress bar if that takes long and a person is watching."""
 
     @abstractmethod
@@ -65,7 +65,7 @@ class Source(ABC):
 class _File(Source):
     file: io.BufferedReader
 
-    def chunks(self, doing: str) -> Iterator["Chunk"]:
+    def chunks(self, doing: str) -> Generator["Chunk"]:
         from betarank.files.read import read
 
         return _shown(read(self.file, self.name, self.layout), doing, self.file)
@@ -77,7 +77,7 @@ class _File(Source):
             while block := file.read(_BLOCK_BYTES):
                 checksum = zlib.crc32(block, checksum)
 
-            def chunks(layout: Layout, doing: str) -> Iterator["Chunk"]:
+            def chunks(layout: Layout, doing: str) -> Generator["Chunk"]:
                 file.seek(start)
                 return _File(self.name, layout, file).chunks(doing)
 
@@ -91,7 +91,7 @@ class _File(Source):
 class _Query(Source):
     query: "Query"
 
-    def chunks(self, doing: str) -> Iterator["Chunk"]:
+    def chunks(self, doing: str) -> Generator["Chunk"]:
         return _shown(self._read(), doing)
 
     @contextmanager
@@ -113,7 +113,9 @@ class _Query(Source):
             yield from read_query(result.names, result.batches, self.name, self.layout)
 
 
-def _shown(chunks: Iterable["Chunk"], doing: str, file: io.BufferedReader | None = None) -> Iterator["Chunk"]:
+def _shown(
+    chunks: Iterable["Chunk"], doing: str, file: io.BufferedReader | None = None
+) -> Generator["Chunk"]:
     def with_progress() -> Generator["Chunk"]:
         size, events = os.fstat(file.fileno()).st_size if file and file.seekable() else None, 0
         with progress_bar(doing, size) as show:
@@ -123,7 +125,7 @@ def _shown(chunks: Iterable["Chunk"], doing: str, file: io.BufferedReader | None
                 show(file.tell() if file and size else 0, f"{events:,} events")
 
     if not sys.stderr.isatty():
-        return iter(chunks)
+        return (chunk for chunk in chunks)
     # Closed with the command, so that the bar is gone before an error shows.
     return click.get_current_context().with_resource(closing(with_progress()))
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
@@ -37,7 +38,8 @@ def send(settings: Settings, source: Source, resumed: str | None) -> None:
         log.info("sending. If this is cut short, %s", way_on)
 
     def batches() -> Iterator["Batch"]:
-        return (chunk.batch for chunk in checked.chunks("Sending"))
+        with closing(checked.chunks("Sending")) as chunks:  # A pass that ends early takes its bar along.
+            yield from (chunk.batch for chunk in chunks)
 
     with source.checked() as checked:
         try:

@@ -57,6 +57,10 @@ class Cells:
     def distinct(self, rows: Flags) -> list[str]:
         return list(self._at(rows & self.given).unique().to_pylist())
 
+    @property
+    def may_have_letters(self) -> bool:
+        return bool(self._bytes().max(initial=0) > ord("9"))
+
     def texts(self) -> Texts:
         offsets = self._offsets().astype(np.int64)
         return Texts(
@@ -65,7 +69,7 @@ class Cells:
 
     def plain_numbers(self, rows: Flags) -> Ints | None:
         """The numbers in these rows, if all are plain digits; else None."""
-        if self._bytes().max(initial=0) > ord("9"):  # pyarrow would take 0x10 for 16.
+        if self.may_have_letters:  # pyarrow would take 0x10 for 16.
             return None
         rows = rows & self.given
         try:

@@ -58,9 +58,9 @@ def read_json_array(file: io.BufferedReader, layout: Layout) -> Iterator[Chunk]:
 
 def one_object(start: str) -> BadLine:
     """For a file that begins so, and is a document and not a list of rows."""
-    listed = _LIST_OF_OBJECTS.search(start)
-    way = f"If its rows are under {listed[1]!r}, take them out" if listed else "Put each object on one line"
-    path = shlex.quote(f".{listed[1]}[]" if listed else ".")
+    key = max(_LIST_OF_OBJECTS.findall(start), key=lambda key: key in ("comments", "votes"), default="")
+    way = f"If its rows are under {key!r}, take them out" if key else "Put each object on one line"
+    path = shlex.quote(f".{key}[]" if key else ".")
     cause = "this is one JSON object, but rows must be an array of objects, or one object on each line"
     return BadLine(1, f"{cause}. {way} with: jq -c {path}")
 

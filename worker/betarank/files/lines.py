@@ -26,6 +26,12 @@ class BadLine(Exception):
         super().__init__(f"{line}: {cause}")
 
 
+class LongLine(BadLine):
+    def __init__(self, line: int) -> None:
+        super().__init__(line, f"the line is longer than {LINE_CHARACTERS_MAX:,} characters")
+        self.line = line
+
+
 class Chunk(NamedTuple):
     """Events, and the line or row at which each starts."""
 
@@ -68,8 +74,7 @@ class Lines:
         except Damaged as error:
             raise BadLine(self.number, str(error)) from None
         if len(text) - text.rfind("\n", 0, -1) - 1 > LINE_CHARACTERS_MAX:
-            line = self.number + text.count("\n", 0, -1)
-            raise BadLine(line, f"the line is longer than {LINE_CHARACTERS_MAX:,} characters")
+            raise LongLine(self.number + text.count("\n", 0, -1))
         return text if text.endswith("\n") or not text else text + "\n"
 
 

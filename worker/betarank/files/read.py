@@ -9,7 +9,7 @@ from betarank.files.csv_rows import read_rows
 from betarank.files.header import read_header
 from betarank.files.json_rows import one_object, read_json_array, read_json_lines
 from betarank.files.layout import Layout
-from betarank.files.lines import BadLine, Chunk, lines_of, naming
+from betarank.files.lines import BadLine, Chunk, LongLine, lines_of, naming
 from betarank.files.packing import unpacked
 from betarank.files.table import Table
 
@@ -24,8 +24,8 @@ _OTHER_FORMATS = {
 _ARRAY = re.compile(r"\s*\[\s*[{\]]")
 # The second form has a title above the objects, which is refused.
 _OBJECTS = re.compile(r'\s*{|(.*\n){1,3}{ ?"[^"]')
-# An object that goes on below its first line, or begins with a list of objects and fills the whole head.
-_DOCUMENT = re.compile(r'\s*{(.*[\[{,])? *[\r\n]+\s*["{]|\s*{[^\r\n{]*":\s*\[\s*{[^\r\n]{60000}')
+# An object that goes on below its first line.
+_DOCUMENT = re.compile(r'\s*{((.*[{,])? *[\r\n]+\s*"|.*\[ *[\r\n])')
 
 
 def read(file: io.BufferedReader, name: str, layout: Layout) -> Iterator[Chunk]:
@@ -45,7 +45,10 @@ def read(file: io.BufferedReader, name: str, layout: Layout) -> Iterator[Chunk]:
         with naming(name), lines_of(content) as lines:
             _refuse_other_formats(head, start)
             if _OBJECTS.match(start):
-                yield from read_json_lines(lines, layout)
+                try:
+                    yield from read_json_lines(lines, layout)
+                except LongLine as error:
+                    raise one_object(start) if error.line == 1 else error from None
             else:
                 header = read_header(lines, layout)
                 yield from Table(layout, header.names).read(read_rows(lines, header))

@@ -19,8 +19,9 @@ from betarank.events.check import check
 from betarank.events.types import EVENTS
 from betarank.files.cells import Cells, Rows, column_of, ignoring
 from betarank.files.counts import CountsTable
+from betarank.files.header import SECOND_HEADER
 from betarank.files.hints import warn_of_unused
-from betarank.files.layout import FIELDS, SKIPPED, Layout
+from betarank.files.layout import FIELDS, SKIPPED, Layout, fold
 from betarank.files.lines import BadLine, Chunk
 from betarank.files.numbers import CreatedTimes, Versions, whole_number
 from betarank.files.parents import Parents
@@ -56,7 +57,7 @@ class Table:
     def __init__(self, layout: Layout, header: Sequence[str] = (), unit: str = "line") -> None:
         self._layout, self._header, self._unit = layout, header, unit
         self._versions, self._times = Versions(layout.zone), CreatedTimes(layout.zone, layout.warn)
-        self._votes, self._parents = Votes(layout, header), Parents(layout)
+        self._votes, self._parents = Votes(layout), Parents(layout)
         self._knows_thread = False
         self._only_thread: str | None = None
         self._fields_seen = {*layout.places(header)}
@@ -90,6 +91,7 @@ class Table:
         line = rows.line
         self._fields_seen |= rows.cells.keys()
         cells = {name: Cells(name, column, line) for name, column in rows.cells.items()}
+        self._refuse_a_second_header(cells, line)
         kind = self._kinds(cells, len(line))
         batch = Batch.blank(len(line))._replace(kind=kind)
         if (kind == Kind.VOTE).any():
@@ -115,6 +117,15 @@ class Table:
         if (bare_counts := ~typed & (kind == Kind.COUNTS)).any():
             counts.add(Chunk(batch, line).take(bare_counts))
         return chunk.take(chunk.batch.kind != Kind.SKIP)
+
+    def _refuse_a_second_header(self, cells: dict[str, Cells], line: Ints) -> None:
+        """As wide as the first, it could be skipped as a vote, and the columns below be in another order."""
+        names = {*map(fold, self._header)} - {""}
+        telling = cells.get("vote") or cells.get("up")
+        if names and telling and telling.may_have_letters:
+            for row in np.flatnonzero(telling.parsed(telling.given, lambda text: fold(text) in names, 0)):
+                if sum(fold(column.at(row)) in names for column in cells.values()) > 1:
+                    raise BadLine(line[row], SECOND_HEADER)
 
     def _kinds(self, cells: dict[str, Cells], count: int) -> Ints:
         """A row with no type is a vote, or counts if it has those and no vote. An empty one is skipped."""

@@ -1,6 +1,6 @@
 """What the values in a file's vote column mean."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from betarank.columns.arrays import Flags, Ints
 from betarank.events.batch import UNSET
 from betarank.files.cells import Cells
-from betarank.files.header import SECOND_HEADER
 from betarank.files.layout import SKIPPED, Layout, fold
 from betarank.files.lines import BadLine
 from betarank.files.numbers import whole_number
@@ -16,15 +15,13 @@ from betarank.files.numbers import whole_number
 # Values listed in a message. More would bury the cause.
 _VALUES_SHOWN = 20
 _AS_THEY_STAND = {"1": 1, "-1": -1, "0": 0}
-_IN_A_HEADER = 3
-"""In place of a vote: the cell holds a column's name."""
 
 
 class Votes:
     """Reads one file's `vote` and `previous` by --votes, and counts the rows that this leaves out."""
 
-    def __init__(self, layout: Layout, header: Sequence[str]) -> None:
-        self._layout, self._header = layout, {*map(fold, header)}
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._meanings = {_plain(value): meaning for value, meaning in layout.votes.items()} or _AS_THEY_STAND
         self._skipped, self._skipped_values = 0, set[str]()
 
@@ -51,9 +48,7 @@ class Votes:
     def _meant(self, field: str, column: Cells, rows: Flags, line: Ints) -> Ints:
         votes = column.parsed(rows, self._meaning)
         votes[rows & ~column.given] = self._meaning("")
-        for row in np.flatnonzero(rows & ((votes == UNSET) | (votes == _IN_A_HEADER)))[:1]:
-            if votes[row] == _IN_A_HEADER:
-                raise BadLine(line[row], SECOND_HEADER)
+        for row in np.flatnonzero(rows & (votes == UNSET))[:1]:
             own, seen = _listed([column.at(row)]), _listed(_values(column, rows))
             if self._layout.votes:
                 cause = f"--votes doesn't say what the {field} {own} means. The values here are {seen}"
@@ -66,9 +61,7 @@ class Votes:
         return votes
 
     def _meaning(self, text: str) -> int:
-        if (meaning := self._meanings.get(_plain(text))) is not None:
-            return meaning
-        return _IN_A_HEADER if text and fold(text) in self._header else self._meanings.get("*", UNSET)
+        return self._meanings.get(_plain(text), self._meanings.get("*", UNSET))
 
 
 def _plain(text: str) -> str:
