@@ -14,7 +14,7 @@ USER betarank
 CMD ["pytest", "tests/integration"]
 
 FROM base AS worker
-RUN --mount=target=/checkout pip install --constraint /checkout/requirements.lock /checkout
+RUN --mount=target=/checkout pip install --constraint /checkout/requirements.lock "/checkout[registry]"
 USER 10001
 WORKDIR /var/lib/betarank
 # The volume holds the worker's copy of its partitions. If it is lost, the next start reads the whole changelog.

@@ -1,6 +1,7 @@
 # Kafka, PostgreSQL, two workers and a server for readers, reachable from this machine only.
 #   docker compose up --wait          the live page is on ports 6066 to 6068, Kafka on 9092
 #   docker compose run --rm tests     the integration tests, against this Kafka and PostgreSQL
+#   docker compose --profile site up  also Debezium and the bridge, for a site's own tables: see docs/site.md
 name: betarank
 
 x-servers-are-healthy: &servers-are-healthy
@@ -48,6 +49,8 @@ services:
 
   postgres:
     image: postgres:17
+    # So that Debezium can follow a site's tables on this server.
+    command: [postgres, -c, wal_level=logical]
     environment:
       POSTGRES_USER: betarank
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-betarank}
@@ -83,6 +86,38 @@ services:
     # Only for its compiled kernels.
     volumes: ["serve:/var/lib/betarank"]
 
+  # Kafka Connect with Debezium. It keeps its connectors and their offsets in Kafka.
+  connect:
+    profiles: [site]
+    image: quay.io/debezium/connect:3.3.1.Final
+    environment:
+      BOOTSTRAP_SERVERS: kafka:19092
+      GROUP_ID: connect
+      CONFIG_STORAGE_TOPIC: connect.configs
+      OFFSET_STORAGE_TOPIC: connect.offsets
+      STATUS_STORAGE_TOPIC: connect.statuses
+      # If Connect dies before it has stored the end of a snapshot, it takes another. The default is a minute.
+      OFFSET_FLUSH_INTERVAL_MS: 1000
+      # So that a connector's settings can name this variable, and no other, in place of the password.
+      CONNECT_CONFIG_PROVIDERS: env
+      CONNECT_CONFIG_PROVIDERS_ENV_CLASS: org.apache.kafka.common.config.provider.EnvVarConfigProvider
+      CONNECT_CONFIG_PROVIDERS_ENV_PARAM_ALLOWLIST_PATTERN: DEBEZIUM_PASSWORD
+      DEBEZIUM_PASSWORD: ${DEBEZIUM_PASSWORD:-}
+    depends_on: *servers-are-healthy
+    ports: ["127.0.0.1:8083:8083"]
+    restart: unless-stopped
+
+  bridge:
+    <<: *worker
+    profiles: [site]
+    command: [bridge, --config, /etc/betarank/bridge.toml]
+    environment:
+      BETARANK_BROKERS: kafka:19092
+    depends_on:
+      kafka: { condition: service_healthy }
+    ports: ["127.0.0.1:6069:6066"]
+    volumes: ["bridge:/var/lib/betarank", "./examples/debezium/bridge.toml:/etc/betarank/bridge.toml:ro"]
+
   tests:
     profiles: [test]
     build: { context: ., target: tests }
@@ -98,3 +133,4 @@ volumes:
   worker-1:
   worker-2:
   serve:
+  bridge:
