@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import jgo
@@ -58,3 +59,10 @@ class Connect(Child):
         jvm.append("-Dorg.slf4j.simpleLogger.log.io.debezium=info")
         main = "org.apache.kafka.connect.cli.ConnectStandalone"
         super().__init__([*jvm, main, *files], folder / "connect.log", cwd=folder, **options)
+
+    def streamed_to(self):
+        """The LSN that a restart would go on after, or None if it would take a snapshot."""
+        file = self.log.with_name("offsets")
+        stored = file.read_bytes() if file.exists() else b""  # Debezium's JSON, inside a Java object.
+        lsn = re.search(rb'"lsn":(\d+)', stored)
+        return int(lsn[1]) if lsn and b'"snapshot"' not in stored else None
