@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from tests.cli.running import betarank
 from tests.integration.site import eventually
 from tests.integration.test_verify import verify
 from tests.manual import ROOT, blocks
@@ -62,7 +63,8 @@ def test_each_difference_is_named_and_the_manual_repairs_it(forum, monkeypatch):
         update people set banned = true where id = 9;
         update comments set deleted = true where id = 9""")
     hide = {"type": "comment", "thread": 1, "comment": 9, "status": "hidden"}
-    forum.send([vote(6, 9, 1), {"type": "voter", "voter": 9, "status": "banned"}, hide])
+    reply = {"type": "comment", "thread": 1, "comment": 24, "parent": 3, "version": 10**6}
+    forum.send([reply, vote(6, 9, 1), {"type": "voter", "voter": 9, "status": "banned"}, hide])
     have_settled(forum, 299)
     eventually(lambda: ("6", 1, 0) in forum.in_sql()["1", None])
 
@@ -72,12 +74,13 @@ def test_each_difference_is_named_and_the_manual_repairs_it(forum, monkeypatch):
         "'15': the site has (0,0), we show (1,0)",
         "'18': the site has (1,0) under '3', we show (1,0) at the top level",
         "'21': the site has nothing, we show (1,0)",
+        "'24': the site has (1,0) at the top level, we show (1,0) under '3'",
         "'303': the site has (1,0), we show nothing",
         "'306': the site has (0,0), we show nothing",
     ]
     assert (
         result.exit_code == 1
-        and "we differ from the site in 6 comments: 2 with another tally" in result.stderr
+        and "we differ from the site in 7 comments: 2 with another tally" in result.stderr
     )
 
     one_post = f"select thread, comment, up, down from ({TALLIES}) t where thread = 1"
@@ -90,6 +93,16 @@ def test_each_difference_is_named_and_the_manual_repairs_it(forum, monkeypatch):
         result, named = against(forum, query=one_post)
     assert len(named) == 20 and "and 184 more" in result.stdout
     assert "whole thread of 200 comments" in result.stderr and "--partial" in result.stderr
+
+    for repair in REPAIRS:
+        usual = "--brokers", forum.brokers, "--prefix", forum.prefix
+        sent = betarank("send", forum.database, *usual, "--query", repair)
+        assert sent.exit_code == 0, sent.output
+    forum.query("update comment_votes set score = 1 where comment_id = 12")
+    forum.send([vote(12, 1, 1, version=1)])  # The site's next change wins, however low its version.
+    result, _ = against(forum, wait=3)
+    assert result.exit_code == 0, result.output
+    assert result.stdout.endswith("The site's tallies and parents agree with ours, in 300 comments.\n")
 
     assert forum.workers[0].stop() == 0
     forum.query("insert into comment_votes values (1, 2, 1)")

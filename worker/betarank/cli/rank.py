@@ -42,9 +42,7 @@ def rank(
     limit: int | None,
     form: str,
 ) -> None:
-    """Rank the votes, counts or other events in FILE as the worker would. FILE is CSV or JSON Lines, gzipped
-    or not, or - for standard input.
-    """
+    """Rank the votes, counts or other events in FILE as the worker would."""
     if summary and not against:
         raise click.UsageError("--summary needs --against, the method to compare with")
     wanted = Method(method or settings.method, settings.prior, confidence, seed)
