@@ -18,7 +18,7 @@ _KAFKA_PARTS = ("kafka-clients", "connect-api", "connect-runtime", "connect-json
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 
 
-def _connect_jars():
+def connect_jars():
     """Their class path. They are fetched from Maven on first use."""
     artifacts = [f"org.apache.kafka:{part}:{KAFKA_VERSION}" for part in _KAFKA_PARTS]
     artifacts += [
@@ -54,7 +54,7 @@ class Connect(Child):
         files |= {f"{connector['name']}.json": json.dumps(connector) for connector in connectors}
         for name, text in files.items():
             (folder / name).write_text(text)
-        classpath = os.pathsep.join(map(str, [_connect_jars(), *plugins]))
+        classpath = os.pathsep.join(map(str, [connect_jars(), *plugins]))
         jvm = [java(), *JAVA_OPTIONS, "-XX:TieredStopAtLevel=1", "-cp", classpath]
         jvm.append("-Dorg.slf4j.simpleLogger.log.io.debezium=info")
         main = "org.apache.kafka.connect.cli.ConnectStandalone"
