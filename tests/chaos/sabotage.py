@@ -14,7 +14,7 @@ import time
 import uuid
 from collections import Counter
 
-from betarank.admin.copies import Copy
+from betarank.admin.changelog_copy import ChangelogCopy
 from betarank.cli import main
 from betarank.kafka.errors import Transient
 from betarank.kafka.producer import Producer
@@ -156,7 +156,7 @@ def sabotage(faults):
     Producer.start = plan.surround_kafka("fence", Producer.start)
     Producer.write = plan.surround_kafka("produce", Producer.write)
     Producer.commit = plan.surround_kafka("commit", Producer.commit)
-    Copy.checked = plan.surround_kafka("copy", Copy.checked)
+    ChangelogCopy.checked = plan.surround_kafka("copy", ChangelogCopy.checked)
     database.Database.write = plan.surround_sql(database.Database.write)
 
 

@@ -63,7 +63,7 @@ def test_each_difference_is_named(site, monkeypatch):
     ]
 
     with monkeypatch.context() as patch, open_transaction(site, "rankings"):
-        patch.setattr("betarank.admin.copies.TRANSACTION_SECONDS", 2)
+        patch.setattr("betarank.admin.kafka_access.TRANSACTION_SECONDS", 2)
         assert f"rankings[{HOME}] has a transaction hanging" in verify(site).stderr
 
     assert worker.stop() == 0

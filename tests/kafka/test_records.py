@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from betarank.errors import Failure
 from betarank.kafka.compression import UNPACKED_BYTES_MAX
 from betarank.kafka.errors import Transient
-from betarank.kafka.private import crc32c
+from betarank.kafka.patches import crc32c
 from betarank.kafka.records import BatchTooLarge, Fetched, as_bytes, parse_headers
 
 BLOBS = st.none() | st.binary(max_size=200)

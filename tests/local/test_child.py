@@ -36,4 +36,4 @@ def test_a_child_that_ignores_the_signal_is_killed(tmp_path):
     log.write_text("from an earlier child\n")
     child = Child(["sh", "-c", "trap '' TERM; echo deaf; exec sleep 60"], log)
     eventually(lambda: child.output() == "deaf\n")
-    assert child.end(signal.SIGTERM, patience_s=0.1) == -signal.SIGKILL
+    assert child.end(signal.SIGTERM, timeout_seconds=0.1) == -signal.SIGKILL

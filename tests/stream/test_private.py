@@ -12,7 +12,7 @@ from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.metadata import MetadataRequest
 from faust.assignor.partition_assignor import PartitionAssignor
 
-from betarank.cli.strays import strays_hidden
+from betarank.cli.library_variables import library_variables_hidden
 from betarank.disk.folder import Folder
 from betarank.disk.local_store import Bookmark
 from betarank.kafka.cluster import Cluster, Topic
@@ -95,6 +95,6 @@ def test_hiding_variables_leaves_the_environment_as_it_was(monkeypatch):
     for name, value in faust_variables().items():
         monkeypatch.setenv(name, value)
     before = dict(os.environ)
-    with strays_hidden():
+    with library_variables_hidden():
         assert "F_LOOP" not in os.environ and "PATH" in os.environ
     assert os.environ == before

@@ -5,9 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 from betarank.admin.backup_file import FRAME_BYTES, PARCELS, Parcels, Summary, Writer, replacing
-from betarank.admin.copies import Copy, Progress, find_topics, part_of
+from betarank.admin.changelog_copy import ChangelogCopy
 from betarank.admin.cut import Cut
-from betarank.admin.job import Job
+from betarank.admin.kafka_access import find_topics
+from betarank.admin.progress import Progress, part_of
+from betarank.admin.resources import Resources
 from betarank.disk.folder import temporary_store
 from betarank.disk.local_store import Bookmark
 from betarank.kafka.offsets import ends_of
@@ -22,9 +24,9 @@ from betarank.stream.layout import last_head, refuse_half_moved
 from betarank.stream.position import Position
 
 
-async def back_up(job: Job, path: Path, progress: Progress) -> list[Head]:
+async def back_up(resources: Resources, path: Path, progress: Progress) -> list[Head]:
     """Returns the partitions' heads."""
-    cluster = job.cluster
+    cluster = resources.cluster
     with replacing(path) as file:
         changelog, forwarded = await find_topics(cluster, "changelog", "forwarded")
         began = time.time_ns() // 10**6
@@ -35,13 +37,13 @@ async def back_up(job: Job, path: Path, progress: Progress) -> list[Head]:
         heads, positions, checkpoints = list[Head](), list[Position | None](), list[int]()
         for partition in range(count):
             with closing(temporary_store()) as store:
-                copy = Copy(cluster, changelog, partition, store)
+                copy = ChangelogCopy(cluster, changelog, partition, store)
                 head = await copy.checked(part_of(progress, partition, count))
                 refuse_half_moved(head)
                 positions.append(Position.of(head, partition))
                 checkpoints.append(head.checkpoint)
                 with copy.blaming_damage():
-                    heads.append(_converted(copy, head, job.limit))
+                    heads.append(_converted(copy, head, resources.limit))
                 _add_records(file, copy, heads[-1])
             progress((partition + 1) / count)
         cut = Cut.of(positions, checkpoints)
@@ -57,7 +59,7 @@ async def back_up(job: Job, path: Path, progress: Progress) -> list[Head]:
     return heads
 
 
-def _converted(copy: Copy, head: Head, limit: Limit) -> Head:
+def _converted(copy: ChangelogCopy, head: Head, limit: Limit) -> Head:
     """Bring our copy of a partition of format 1 to the present format, as its next owner would."""
     if not head.migration:
         return head
@@ -67,7 +69,7 @@ def _converted(copy: Copy, head: Head, limit: Limit) -> Head:
     return state.head
 
 
-def _add_records(file: Writer, copy: Copy, head: Head) -> None:
+def _add_records(file: Writer, copy: ChangelogCopy, head: Head) -> None:
     file.add(copy.reader.partition, [(HEAD, head.dump())])
     for prefix in PREFIXES:
         for records in in_batches(copy.store, prefix, lambda: FRAME_BYTES):

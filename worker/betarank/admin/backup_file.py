@@ -13,8 +13,8 @@ from typing import IO, NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh3_128
 
-from betarank.admin.copies import Progress
 from betarank.admin.cut import Cut
+from betarank.admin.progress import Progress
 from betarank.errors import BadInput, Failure
 
 FORMAT = 1

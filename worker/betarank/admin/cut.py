@@ -11,7 +11,7 @@ from contextlib import closing
 
 import msgspec
 
-from betarank.admin.copies import Patience
+from betarank.admin.kafka_access import StallDetector
 from betarank.errors import Failure
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from betarank.kafka.reader import Reader
@@ -76,10 +76,10 @@ class Cut(msgspec.Struct):
 
 async def _parcels(source: Input, end: int) -> AsyncIterator[tuple[int, bytes, int]]:
     """The offset, value and timestamp of each record up to `end`, and perhaps of a few more."""
-    patience = Patience(source.reader)
+    stall = StallDetector(source.reader)
     while source.reader.position < end:
         records = await source.read(STEP_RECORDS, STEP_BYTES)
-        patience.check()
+        stall.check()
         columns = records.offset.tolist(), records.pairs(), records.timestamp.tolist()
         for offset, (_, value), timestamp in zip(*columns, strict=True):
             yield offset, value or b"", timestamp

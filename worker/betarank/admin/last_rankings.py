@@ -6,7 +6,7 @@ from itertools import chain, groupby
 import msgspec
 from xxhash import xxh3_128_digest
 
-from betarank.admin.copies import unless_stuck
+from betarank.admin.kafka_access import unless_stuck
 from betarank.disk.local_store import Bookmark, LocalStore
 from betarank.events.partition import homes_of, overlapping
 from betarank.events.ranking import KEY_SEPARATOR, VERSION_HEADER, Ranking

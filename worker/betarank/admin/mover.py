@@ -17,7 +17,7 @@ from contextlib import closing, nullcontext, suppress
 
 import msgspec
 
-from betarank.admin.copies import Patience
+from betarank.admin.kafka_access import StallDetector
 from betarank.errors import Failure
 from betarank.events.decode import decode
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster
@@ -137,10 +137,10 @@ class Mover:
     async def _wait_until_shown(self, partition: int, offset: int) -> None:
         with closing(Reader(self._cluster, self._topics.changelog, partition, REQUEST_SECONDS)) as reader:
             reader.seek(offset)
-            patience = Patience(reader)
+            stall = StallDetector(reader)
             while reader.position == offset:
                 await reader.read()
-                patience.check()
+                stall.check()
 
     async def _forward(self, in_flight: AsyncIterator[tuple[bytes, int]], position: Position) -> None:
         """They get a checkpoint between the old and the new, so only a finished move counts them as sent."""

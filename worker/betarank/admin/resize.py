@@ -2,10 +2,12 @@
 
 from contextlib import aclosing, closing
 
-from betarank.admin.copies import Copy, Progress, find_topics, no_state, part_of
+from betarank.admin.changelog_copy import ChangelogCopy, no_state
 from betarank.admin.cut import Cut
-from betarank.admin.job import Job
+from betarank.admin.kafka_access import find_topics
 from betarank.admin.mover import Mover, refuse_running_workers
+from betarank.admin.progress import Progress, part_of
+from betarank.admin.resources import Resources
 from betarank.disk.folder import temporary_store
 from betarank.errors import BadInput, Failure
 from betarank.kafka.cluster import Cluster, Topic
@@ -17,9 +19,9 @@ from betarank.stream.layout import last_head
 from betarank.stream.position import Position
 
 
-async def resize(job: Job, count: int, progress: Progress) -> int:
+async def resize(resources: Resources, count: int, progress: Progress) -> int:
     """Returns the count of partitions before."""
-    cluster = job.cluster
+    cluster = resources.cluster
     topics, _ = await check_topics(cluster, Topics(*await find_topics(cluster, *Topics._fields)))
     found = [await _resizable(cluster, topics.changelog, 0, count)]
     before = _position(found[0], 0).partitions
@@ -46,7 +48,7 @@ async def resize(job: Job, count: int, progress: Progress) -> int:
         head.moving = head.moving or Move(count)
         return head
 
-    async with aclosing(Mover(cluster, topics, job.memory)) as mover:
+    async with aclosing(Mover(cluster, topics, resources.memory)) as mover:
         heads = await mover.claim(count, mark)
         cut, sources, done = _cut(heads[:before]), heads[:before], 0
         checkpoint = max(cut.checkpoints) + 2
@@ -54,7 +56,7 @@ async def resize(job: Job, count: int, progress: Progress) -> int:
             for source in family.sources:
                 if family.lacking_roster:
                     with closing(temporary_store()) as store:
-                        copy = Copy(cluster, topics.changelog, source, store)
+                        copy = ChangelogCopy(cluster, topics.changelog, source, store)
                         stored = await copy.checked(part_of(progress, 2 * done, 2 * before))
                         if not stored.moving or stored.contents != heads[source].contents:
                             raise Transient(f"{copy.reader.name} does not end in our own last write")

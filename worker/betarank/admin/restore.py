@@ -7,11 +7,11 @@ from contextlib import aclosing, closing, suppress
 import msgspec
 
 from betarank.admin.backup_file import Backup
-from betarank.admin.copies import Progress
 from betarank.admin.cut import Cut
-from betarank.admin.job import Job
 from betarank.admin.mover import Mover, refuse_running_workers
-from betarank.admin.withdrawal import Withdrawal
+from betarank.admin.progress import Progress
+from betarank.admin.resources import Resources
+from betarank.admin.stale_rankings import StaleRankings
 from betarank.disk.folder import temporary_store
 from betarank.disk.local_store import Bookmark
 from betarank.errors import BadInput, Failure
@@ -28,9 +28,9 @@ from betarank.stream.layout import last_head
 from betarank.stream.position import Place, Position
 
 
-async def restore(job: Job, backup: Backup, start: int | None, progress: Progress) -> list[Head]:
+async def restore(resources: Resources, backup: Backup, start: int | None, progress: Progress) -> list[Head]:
     """`start` is `--from`. Returns the new partitions' heads."""
-    cluster, prefix, cut = job.cluster, job.cluster.settings.prefix, backup.summary.cut
+    cluster, prefix, cut = resources.cluster, resources.cluster.settings.prefix, backup.summary.cut
     count = cluster.settings.partitions or len(cut.positions)
     sources = [Head.load(next(backup.records(number))[0][1]) for number in range(len(cut.positions))]
     move = Move(count, backup.checksum)
@@ -55,10 +55,10 @@ async def restore(job: Job, backup: Backup, start: int | None, progress: Progres
         for parcel in backup.parcels():
             yield parcel
 
-    async with aclosing(Mover(cluster, topics, job.memory)) as mover:
+    async with aclosing(Mover(cluster, topics, resources.memory)) as mover:
         heads, done = await mover.claim(count, mark), 0
-        withdrawal = Withdrawal(
-            cluster, topics.rankings, backup.summary, _next_version(backup, sources), job.limit
+        stale = StaleRankings(
+            cluster, topics.rankings, backup.summary, _next_version(backup, sources), resources.limit
         )
         for family in Family.all(sources, heads, in_place=False):
             for source in family.sources:
@@ -66,17 +66,15 @@ async def restore(job: Job, backup: Backup, start: int | None, progress: Progres
                     for records in backup.records(source):
                         store.write(records, Bookmark(0, 0))
                     await mover.write_steps(family.thread_steps(source, store, mover.budget))
-                    async for nulls in withdrawal.nulls(source, store):
-                        await mover.commit(nulls)
+                    async for tombstones in stale.tombstones(source, store):
+                        await mover.commit(tombstones)
                 progress((done := done + 1) / len(sources))
             await mover.write_steps(family.roster_steps())
-        checkpoint = withdrawal.version + 2
+        checkpoint = stale.version + 2
         for family in Family.all(sources, heads, in_place=False):
             family.finish(checkpoint, republish=True)
         ids = {role: topic.id for role, topic in topics._asdict().items()}
-        position = Position(
-            count, withdrawal.layout.rankings, checkpoint, ids, places, backup=backup.checksum
-        )
+        position = Position(count, stale.layout.rankings, checkpoint, ids, places, backup=backup.checksum)
         await mover.finish(heads, position, in_flight())
     return heads
 

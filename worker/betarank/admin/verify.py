@@ -11,8 +11,9 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 
-from betarank.admin.copies import Copy, find_topics, kafka_faults
+from betarank.admin.changelog_copy import ChangelogCopy
 from betarank.admin.differences import differences, mark_differences
+from betarank.admin.kafka_access import find_topics, kafka_faults
 from betarank.admin.last_rankings import LastRankings
 from betarank.columns.preload import preload
 from betarank.disk.folder import temporary_store
@@ -67,12 +68,12 @@ def _verify(runner: asyncio.Runner, cluster: Cluster, sql: SqlReader, limit: Lim
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     named: list[str] = []
     for partition in range(layout.partitions):
-        patience = SQL_DELAY_SECONDS / (10 if named else 1)  # If SQL is stuck, it is so everywhere.
+        wait_seconds = SQL_DELAY_SECONDS / (10 if named else 1)  # If SQL is stuck, it is so everywhere.
         with closing(temporary_store()) as first, closing(temporary_store()) as second:
-            copy = Copy(cluster, changelog, partition, first)
+            copy = ChangelogCopy(cluster, changelog, partition, first)
             in_topic = LastRankings(cluster, rankings, layout, partition, second)
             try:
-                found = _Partition(runner, layout, copy, in_topic, limit).check(sql, patience)
+                found = _Partition(runner, layout, copy, in_topic, limit).check(sql, wait_seconds)
             except Damaged as damage:
                 found = [f"in the changelog, {damage}"]
         named += [f"partition {partition}: {difference}" for difference in found]
@@ -81,19 +82,24 @@ def _verify(runner: asyncio.Runner, cluster: Cluster, sql: SqlReader, limit: Lim
 
 class _Partition:
     def __init__(
-        self, runner: asyncio.Runner, layout: Layout, copy: Copy, in_topic: LastRankings, limit: Limit
+        self,
+        runner: asyncio.Runner,
+        layout: Layout,
+        copy: ChangelogCopy,
+        in_topic: LastRankings,
+        limit: Limit,
     ) -> None:
         self._runner, self._copy, self._in_topic, self._limit = runner, copy, in_topic, limit
         self._layout, self._number = layout, copy.reader.partition
 
-    def check(self, sql: SqlReader, patience: float) -> list[str]:
+    def check(self, sql: SqlReader, wait_seconds: float) -> list[str]:
         """The long reads come first, so that SQL's snapshot is held only for the comparison."""
         self._runner.run(self._in_topic.catch_up())
         head = self._read_changelog()
         audit(self._copy.store, runs=True)
         if not head:
             return ["no worker has run on it yet"]
-        changed, last_marks, deadline = head.changed, None, time.monotonic() + patience
+        changed, last_marks, deadline = head.changed, None, time.monotonic() + wait_seconds
         while True:
             with sql.snapshot() as snapshot:
                 snapshot.check_format()
@@ -102,7 +108,7 @@ class _Partition:
                     head = self._read_changelog() or head
                 # A rebuild can take any time, and its checkpoint rises only at its end.
                 if (marks := [mark, *(rebuilding := self._rebuilding(snapshot))]) != last_marks:
-                    last_marks, deadline = marks, time.monotonic() + patience
+                    last_marks, deadline = marks, time.monotonic() + wait_seconds
                 needed = max(changed, head.reranked)
                 if mark and (
                     (mark.checkpoint >= needed and not rebuilding) or mark.identity != head.identity

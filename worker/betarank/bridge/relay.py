@@ -19,7 +19,7 @@ from betarank.disk.local_store import Bookmark, LocalStore
 from betarank.errors import Failure
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
-from betarank.kafka.noise import COMPLAINT_SECONDS
+from betarank.kafka.log_filters import COMPLAINT_SECONDS
 from betarank.kafka.producer import Message, Producer
 from betarank.kafka.records import STEP_BYTES, STEP_RECORDS, BatchTooLarge, Records
 from betarank.kafka.topics import same_topic

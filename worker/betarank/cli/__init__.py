@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import click
 from click.shell_completion import CompletionItem
 
-from betarank.cli.causes import check_address_space, is_ctrl_c, memory_failure
 from betarank.cli.terminal import printable, without_passwords
+from betarank.cli.wrapped_errors import check_address_space, is_ctrl_c, memory_failure
 from betarank.errors import BadInput, Failure
 
 # Listed here so that `--help` and completion import none of them.

@@ -21,12 +21,12 @@ def backup(settings: Settings, file: Path) -> None:
     Only its owner may read FILE, as it holds the key to the voters' ids.
     """
     from betarank.admin.backup import back_up
-    from betarank.admin.job import job
+    from betarank.admin.resources import resources
 
     if str(file) == "-":
         raise BadInput("FILE must be the name of a file: a backup doesn't go to standard output")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the unfinished file is removed.
-    with job(settings) as context, showing_progress("Backing up") as progress:
+    with resources(settings) as context, showing_progress("Backing up") as progress:
         heads = asyncio.run(back_up(context, file, progress))
     comments, votes = sum(head.comments for head in heads), sum(head.voter_records for head in heads)
     click.echo(

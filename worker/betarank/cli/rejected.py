@@ -51,7 +51,7 @@ def rejected(
 ) -> None:
     """Show the records that the workers refused, by reason, or give them back for mending."""
     from betarank.admin.rejected import EXAMPLE_BYTES, Wanted, read_rejects, summarise
-    from betarank.cli.mending import Lines
+    from betarank.cli.rejected_lines import RejectedLines
     from betarank.stream.rejected import VALUE_BYTES_MAX
 
     wanted = Wanted(
@@ -62,7 +62,7 @@ def rejected(
     if wanted.since >= wanted.until:
         raise BadInput("--since must be before --until")
     if form == "jsonl":
-        lines = Lines(f"{settings.prefix}.votes")
+        lines = RejectedLines(f"{settings.prefix}.votes")
         write_texts(lines.of(read_rejects(settings, wanted, VALUE_BYTES_MAX, warn)))
         lines.report()
         return

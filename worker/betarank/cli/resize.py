@@ -16,11 +16,11 @@ def resize(settings: Settings, n: str) -> None:
     """Spread the threads over N partitions, and enlarge the topics that need it. Stop the workers first:
     producers and `serve` can go on. If it is cut short, run it again.
     """
-    from betarank.admin.job import job
     from betarank.admin.resize import resize as move_threads
+    from betarank.admin.resources import resources
 
     count = parse_flag("partitions", n, "N")
-    with job(settings) as context, showing_progress("Resizing") as progress:
+    with resources(settings) as context, showing_progress("Resizing") as progress:
         before = asyncio.run(move_threads(context, count, progress))
     if before == count:
         click.echo(f"{settings.prefix} has {count} partitions already.")

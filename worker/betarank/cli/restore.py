@@ -26,14 +26,14 @@ def restore(settings: Settings, file: Path, start: str | None) -> None:
     short, run it again.
     """
     from betarank.admin.backup_file import Backup
-    from betarank.admin.job import job
+    from betarank.admin.resources import resources
     from betarank.admin.restore import restore as write_state
 
     where = None if start is None else parse_flag("resume_from", start, "--from")
     with file.open("rb") as opened:
         with showing_progress("Checking") as progress:
             backup = Backup(opened, progress)
-        with job(settings) as context, showing_progress("Restoring") as progress:
+        with resources(settings) as context, showing_progress("Restoring") as progress:
             heads = asyncio.run(write_state(context, backup, where, progress))
     taken = datetime.fromtimestamp(backup.summary.time / 1000, UTC).isoformat(timespec="seconds")
     comments = sum(head.comments for head in heads)

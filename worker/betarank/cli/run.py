@@ -6,8 +6,8 @@ import signal
 
 import click
 
+from betarank.cli.library_variables import library_variables_hidden
 from betarank.cli.options import with_settings
-from betarank.cli.strays import strays_hidden
 from betarank.settings import SETTINGS, Settings
 from betarank.stream.allocator import tune_allocator
 
@@ -20,7 +20,7 @@ def run(settings: Settings) -> None:
         signal.signal(number, lambda *_: os._exit(0))
     tune_allocator(settings.memory)
     gc.disable()  # Importing makes no garbage. The worker turns it on again.
-    with strays_hidden():
+    with library_variables_hidden():
         from betarank.store.database import Database
         from betarank.stream.status import Status
         from betarank.stream.worker import run as run_worker

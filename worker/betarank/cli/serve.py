@@ -6,8 +6,8 @@ import signal
 
 import click
 
+from betarank.cli.library_variables import library_variables_hidden
 from betarank.cli.options import DATABASE, LOGS, with_settings
-from betarank.cli.strays import strays_hidden
 from betarank.settings import Settings
 from betarank.stream.allocator import tune_allocator
 
@@ -22,7 +22,7 @@ def serve(settings: Settings) -> None:
         signal.signal(number, lambda *_: os._exit(0))
     tune_allocator(settings.memory)
     gc.disable()  # Importing makes no garbage. The server turns it on again.
-    with strays_hidden():
+    with library_variables_hidden():
         from betarank.web.standalone import serve as serve_from_sql
 
     # A setting that nobody gave is the default object itself, which `--prefix betarank` only equals.

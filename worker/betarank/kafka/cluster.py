@@ -10,12 +10,12 @@ from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 
 from betarank.errors import Failure
-from betarank.kafka import private, requests  # noqa: F401 (`private` mends aiokafka)
+from betarank.kafka import patches, requests  # noqa: F401 (importing `patches` applies them to aiokafka)
 from betarank.kafka.errors import Transient, kafka_errors, raise_for
-from betarank.kafka.noise import quieten
-from betarank.kafka.room import Room
+from betarank.kafka.fetch_memory import FetchMemory
+from betarank.kafka.log_filters import install_log_filters
+from betarank.kafka.scheduler import Scheduler
 from betarank.kafka.tls import tls_context
-from betarank.kafka.turns import Turns
 from betarank.settings import Settings
 
 # Seconds for a broker to answer. A fetch that waits for records must stay well below it.
@@ -25,7 +25,7 @@ GREETING_SECONDS = 4
 # Seconds for which we ask the same broker for metadata. One that is cut off from its cluster has an old view.
 SAME_BROKER_SECONDS = 30
 
-quieten()
+install_log_filters()
 
 
 class Topic(NamedTuple):
@@ -63,7 +63,7 @@ class Cluster:
         """The live brokers, as last heard."""
         self.failing: dict[object, float] = {}
         """For each reader that gets no answer from its partition's leader, since when."""
-        self.turns, self.room = Turns(), Room()
+        self.scheduler, self.fetch_memory = Scheduler(), FetchMemory()
         self._answered: tuple[str, int] | None = None
         self._chosen_at = time.monotonic()
         self._newest: dict[tuple[str, str], Topic] = {}  # By name and id, as some services give no ids.

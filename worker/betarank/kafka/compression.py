@@ -10,7 +10,7 @@ import numpy as np
 # Bytes of records in one batch, unpacked. Producers' default limit is 1 MB, and zstd can pack a gigabyte
 # into 40 KB.
 UNPACKED_BYTES_MAX = 2**25
-# The same for an ordinary batch: twice what producers write by default. Larger ones take turns (room.py).
+# The same for an ordinary batch: twice what producers write by default. Larger ones go one at a time.
 ORDINARY_BYTES_MAX = 2**21
 
 # Java's snappy streams start with this and two version numbers. Each block then follows its size.

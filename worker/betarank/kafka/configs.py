@@ -63,7 +63,7 @@ def in_sync_wanted(replicas: int) -> int:
     return replicas // 2 + 1 if replicas > 2 else 1
 
 
-def nulls_kept_ms(config: dict[str, str]) -> float:
+def tombstone_retention_ms(config: dict[str, str]) -> float:
     """Apache Kafka refuses a negative time. Redpanda reports -1 if it never drops nulls."""
     kept = int(config.get("delete.retention.ms", DAY_MS))
     return math.inf if kept < 0 else kept

@@ -9,7 +9,7 @@ from aiokafka.protocol.group import HeartbeatRequest, SyncGroupRequest
 
 from betarank.errors import Failure
 from betarank.kafka.errors import Transient, kafka_errors
-from betarank.kafka.noise import COMPLAINT_SECONDS
+from betarank.kafka.log_filters import COMPLAINT_SECONDS
 
 log = logging.getLogger(__name__)
 

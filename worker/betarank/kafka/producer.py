@@ -11,7 +11,7 @@ from aiokafka.errors import IllegalOperation, TransactionalIdAuthorizationFailed
 
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster
 from betarank.kafka.errors import denied, kafka_errors
-from betarank.kafka.private import abandon, fill, new_batch, throttled_until, transaction_error
+from betarank.kafka.patches import abandon, fill, new_batch, throttled_until, transaction_error
 from betarank.kafka.records import Header
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ WRITE_SECONDS = 30
 
 class Producer:
     def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
-        self._id, self._turns = transactional_id, cluster.turns
+        self._id, self._scheduler = transactional_id, cluster.scheduler
         self._producer = AIOKafkaProducer(
             bootstrap_servers=cluster.bootstrap,
             client_id="betarank",
@@ -80,7 +80,7 @@ class Producer:
             raise denied(f"Write on the transactional id {self._id}") from None
 
     async def _write(self, writes: Writes, timestamp: int) -> dict[tuple[str, int], int]:
-        await self._turns.wait()  # For each partition's first batch.
+        await self._scheduler.wait()  # For each partition's first batch.
         # Side by side, so that one request adds all partitions to the transaction.
         sends = [asyncio.ensure_future(self._send(*place, writes[place], timestamp)) for place in writes]
         try:
@@ -99,7 +99,7 @@ class Producer:
         message = next(rest, None)
         while message:
             if sent:
-                await self._turns.wait()
+                await self._scheduler.wait()
             batch = new_batch(self._producer, compressed=_worth_compressing(message[1] or b""))
             message = fill(batch, message, rest, now)
             if sent:

@@ -13,10 +13,10 @@ from betarank.errors import Failure
 from betarank.kafka import requests
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient, kafka_errors, raise_for
-from betarank.kafka.noise import COMPLAINT_SECONDS
+from betarank.kafka.fetch_memory import FETCH_BYTES
+from betarank.kafka.log_filters import COMPLAINT_SECONDS
 from betarank.kafka.records import STEP_BYTES, STEP_RECORDS, Fetched, Records
 from betarank.kafka.requests import EARLIEST, LATEST
-from betarank.kafka.room import FETCH_BYTES
 from betarank.kafka.topics import same_topic
 
 log = logging.getLogger(__name__)
@@ -51,9 +51,12 @@ class _Answer(NamedTuple):
 class Reader:
     """It has a connection of its own, as a broker answers nothing else on one while a fetch waits."""
 
-    def __init__(self, cluster: Cluster, topic: Topic, partition: int, patience: float | None = None) -> None:
-        """Requests are tried again for `patience` seconds, or for ever."""
-        self.cluster, self.topic, self.partition, self._patience = cluster, topic, partition, patience
+    def __init__(
+        self, cluster: Cluster, topic: Topic, partition: int, retry_seconds: float | None = None
+    ) -> None:
+        """A failed request is retried for `retry_seconds`, or without end if that is None."""
+        self.cluster, self.topic, self.partition = cluster, topic, partition
+        self._retry_seconds = retry_seconds
         self.name = f"{topic.name}[{partition}]"
         self.end = 0
         """The high watermark at the last fetch."""
@@ -115,21 +118,21 @@ class Reader:
 
     async def poll(self, count: int, size: int) -> Records:
         """As `read`, but it leaves the wait for a large batch's turn to `fetching`, and gives no records."""
-        room = self.cluster.room
+        fetch_memory = self.cluster.fetch_memory
         self.fetched, self.end, stable = answer = await self.fetching()
-        await self.cluster.turns.wait()
+        await self.cluster.scheduler.wait()
         try:
-            return room.take(self.fetched, count, size)
+            return fetch_memory.take(self.fetched, count, size)
         finally:
             self.behind = self.position < stable
             more = self.fetched.unpacked and self.fetched.end < stable
-            if more and not self._prefetching and room.may_prefetch(self):
+            if more and not self._prefetching and fetch_memory.may_prefetch(self):
                 self._prefetching = self._start_fetch()  # The broker works while we do.
             if self.fetched.waiting:
                 self._fetching = asyncio.create_task(self._once_admitted(answer))
             elif self.fetched.exhausted:
                 self._fetching, self._prefetching = self._prefetching, None
-                room.prefetching.discard(self)
+                fetch_memory.prefetching.discard(self)
 
     async def bounds(self) -> tuple[int, int]:
         """The first offset and the high watermark. A fetch from a new leader can tell too low a watermark."""
@@ -147,11 +150,11 @@ class Reader:
             raise_for(code, self.name)
             return int(offset)
 
-        return await self._patiently(ask)
+        return await self._retrying(ask)
 
     async def validate(self) -> None:
         """Raise `Truncated` unless the partition still has what was read. Fetches check that too."""
-        await self._patiently(lambda: self._validate(self.position, self.fetched.epoch))
+        await self._retrying(lambda: self._validate(self.position, self.fetched.epoch))
 
     def close(self) -> None:
         """The next request connects again."""
@@ -159,20 +162,20 @@ class Reader:
             if task and not task.cancel() and not task.cancelled():
                 task.exception()  # Nobody is left to care, so asyncio needn't log it.
         self._fetching = self._prefetching = None
-        self.cluster.room.release(self.fetched)
-        self.cluster.room.readers.discard(self)
-        self.cluster.room.prefetching.discard(self)
+        self.cluster.fetch_memory.release(self.fetched)
+        self.cluster.fetch_memory.readers.discard(self)
+        self.cluster.fetch_memory.prefetching.discard(self)
         self.fetched = Fetched(b"", self.position, [], self.fetched.epoch)
         self._disconnect()
 
     async def _once_admitted(self, answer: _Answer) -> _Answer:
-        await self.cluster.room.admit(answer.fetched)
+        await self.cluster.fetch_memory.admit(answer.fetched)
         return answer
 
     def _start_fetch(self) -> "asyncio.Task[_Answer]":
-        self.cluster.room.readers.add(self)
+        self.cluster.fetch_memory.readers.add(self)
         offset, epoch = self.fetched.end, self.fetched.end_epoch
-        return asyncio.create_task(self._patiently(lambda: self._fetch(offset, epoch)))
+        return asyncio.create_task(self._retrying(lambda: self._fetch(offset, epoch)))
 
     async def _fetch(self, offset: int, epoch: int) -> _Answer:
         if self._leader_epoch < self.cluster.newest_epoch(self.topic, self.partition):
@@ -180,7 +183,7 @@ class Reader:
         await self._validate(offset, epoch)
         while True:
             place = self.topic.name, self.partition, self._leader_epoch, offset
-            self._fetch_bytes = min(self._fetch_bytes, self.cluster.room.fetch_bytes)
+            self._fetch_bytes = min(self._fetch_bytes, self.cluster.fetch_memory.fetch_bytes)
             response = await self._send(requests.fetch(*place, self._fetch_bytes, FETCH_WAIT_MS))
             raise_for(response.error_code, self.name)
             if response.topics:
@@ -211,7 +214,7 @@ class Reader:
                 raise Truncated(self.name, end)
         self._validated = True
 
-    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
+    async def _retrying(self, ask: Callable[[], Awaitable[T]]) -> T:
         start = complained = time.monotonic()
         try:
             while True:
@@ -222,7 +225,7 @@ class Reader:
                     now = time.monotonic()
                     if self not in self.cluster.failing:
                         start = complained = self.cluster.failing[self] = now
-                    if self._patience is not None and now - start > self._patience:
+                    if self._retry_seconds is not None and now - start > self._retry_seconds:
                         raise Failure(f"cannot read {self.name}: {error}") from None
                     if now - complained > COMPLAINT_SECONDS:
                         complained = now

@@ -17,7 +17,7 @@ from betarank.columns.varints import get_varint
 from betarank.errors import Failure
 from betarank.kafka.compression import ORDINARY_BYTES_MAX, UNPACKED_BYTES_MAX, decompress
 from betarank.kafka.errors import Transient
-from betarank.kafka.private import crc32c
+from betarank.kafka.patches import crc32c
 
 Header = tuple[str, bytes | None]
 
@@ -84,7 +84,7 @@ class Fetched:
         self.large = False
         """Whether the batch that is next to be taken from unpacks to more than an ordinary one."""
         self.admitted = False
-        """Whether that batch may be unpacked. Until then `take` gives no records. `Room` decides it."""
+        """Whether `FetchMemory` lets that batch be unpacked. Until then `take` gives no records."""
         self._packed = memoryview(data)
         self._aborted, self._aborting = sorted(aborted, key=lambda pair: -pair[1]), set[int]()
         self._data = _NO_DATA

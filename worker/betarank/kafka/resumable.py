@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
-from betarank.kafka.private import transaction_state
+from betarank.kafka.patches import transaction_state
 from betarank.kafka.producer import Producer
 
 

@@ -11,13 +11,13 @@ from betarank.kafka.configs import (
     BATCH_BYTES_MIN,
     DAY_MS,
     POLICIES,
-    nulls_kept_ms,
     read_configs,
+    tombstone_retention_ms,
 )
 from betarank.kafka.coordinators import check_coordinators
 from betarank.kafka.creation import CONTROLLER_SECONDS, add_partitions, create_topics
 from betarank.kafka.errors import Transient, UnknownTopic, denied
-from betarank.kafka.review import review_topics
+from betarank.kafka.topic_warnings import warn_of_weak_settings
 
 PARTITIONS_DEFAULT = 12
 PARTITIONED = ("votes", "forwarded", "changelog")
@@ -82,7 +82,7 @@ async def ensure_topics(
         await create_topics(cluster, missing, count)
         found = await _once_known(cluster, dict.fromkeys(names, 1))
     if is_worker:
-        await review_topics(cluster, {role: found[name] for name, role in names.items()})
+        await warn_of_weak_settings(cluster, {role: found[name] for name, role in names.items()})
     return [found[name] for name in names]
 
 
@@ -119,7 +119,7 @@ async def check_topics(cluster: Cluster, topics: Topics) -> tuple[Topics, float]
     configs = await read_configs(cluster, [topic.name for topic in topics])
     for role, topic in zip(Topics._fields, topics, strict=True):
         _check_config(role, topic.name, configs[topic.name])
-    return topics, nulls_kept_ms(configs[topics.changelog.name]) / 1000
+    return topics, tombstone_retention_ms(configs[topics.changelog.name]) / 1000
 
 
 def same_topic(topic: Topic, found: dict[str, Topic]) -> Topic:
@@ -176,7 +176,7 @@ def _check_config(role: str, name: str, config: dict[str, str]) -> None:
             f"{name} would refuse large checkpoints: set its max.message.bytes={BATCH_BYTES_MAX}, or at "
             f"least {BATCH_BYTES_MIN}"
         )
-    if role == "changelog" and not nulls_kept_ms(config):
+    if role == "changelog" and not tombstone_retention_ms(config):
         raise Failure(
             f"{name} has delete.retention.ms=0, so a worker that reads it could miss a deletion: set "
             f"delete.retention.ms={DAY_MS}"

@@ -38,11 +38,11 @@ class Child(subprocess.Popen[bytes]):
             output.seek(self._log_start)
             return output.read().decode(errors="replace")
 
-    def end(self, signal: int, patience_s: float = 30) -> int:
+    def end(self, signal: int, timeout_seconds: float = 30) -> int:
         """Send a signal, kill the child if it outlasts our patience, and return its exit status."""
         try:
             self.send_signal(signal)
-            self.wait(patience_s)
+            self.wait(timeout_seconds)
         except subprocess.TimeoutExpired:
             pass
         finally:

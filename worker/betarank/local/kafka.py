@@ -16,7 +16,7 @@ from betarank.local.child import LOOPBACK, Child, free_port
 from betarank.local.programs import java, kafka_jars
 
 # A node is ready in seconds; this allows for a busy machine and a log to recover.
-START_S_MAX = 180
+START_SECONDS_MAX = 180
 JAVA_OPTIONS = (
     "-Xmx1g",
     "-XX:+UseSerialGC",
@@ -102,7 +102,7 @@ class Broker:
 
     def wait_until_ready(self) -> None:
         assert self._child
-        deadline = time.monotonic() + START_S_MAX
+        deadline = time.monotonic() + START_SECONDS_MAX
         while "Kafka Server started" not in self._child.output():
             if self._child.poll() is not None or time.monotonic() > deadline:
                 raise self._failure("did not start")

@@ -14,7 +14,7 @@ from betarank.local.child import LOOPBACK, Child, free_port
 from betarank.settings import Settings
 
 # A first start compiles the kernels; this allows for a slow and busy machine.
-START_S_MAX = 600
+START_SECONDS_MAX = 600
 
 
 class ThrowawayWorker:
@@ -41,7 +41,7 @@ class ThrowawayWorker:
         self._child.end(signal.SIGKILL)
 
     def wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_S_MAX
+        deadline = time.monotonic() + START_SECONDS_MAX
         while not self._is_ready():
             self.check()
             if time.monotonic() > deadline:

@@ -12,8 +12,8 @@ from betarank.admin.against.site_rows import SiteRows
 from betarank.admin.against.suspects import Suspects, temporary_suspects
 from betarank.admin.against.verdicts import History, Verdict, judge
 from betarank.admin.against.workers import Behind, Workers
-from betarank.admin.copies import kafka_faults
-from betarank.admin.status.patience import RememberingCluster
+from betarank.admin.kafka_access import kafka_faults
+from betarank.admin.status.probes import CachingCluster
 from betarank.errors import Failure
 from betarank.settings import Settings
 from betarank.store.database import Unavailable
@@ -102,7 +102,7 @@ def watched(settings: Settings, site: SiteRows, seconds: float, *, partial: bool
             kafka_faults("Try again"),
         ):
             try:
-                workers = runner.run(Workers.find(RememberingCluster(settings), sql))
+                workers = runner.run(Workers.find(CachingCluster(settings), sql))
                 watch = Watch(
                     site, OurRows(sql, workers.layout.partitions, site.has_parents), suspects, partial
                 )

@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from betarank.admin.copies import find_topics
-from betarank.admin.status.patience import look_at_each
+from betarank.admin.kafka_access import find_topics
+from betarank.admin.status.probes import look_at_each
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.members import group_members

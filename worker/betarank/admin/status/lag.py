@@ -5,7 +5,7 @@ import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from betarank.admin.status.patience import look_at_each, looking_at
+from betarank.admin.status.probes import look_at_each, looking_at
 from betarank.admin.status.report import LATE_SECONDS, Backlog, Findings, Partition
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.reader import Reader

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 
-from betarank.admin.status.patience import LOOK_SECONDS, look_at_each, looking_at
+from betarank.admin.status.probes import LOOK_SECONDS, look_at_each, looking_at
 from betarank.admin.status.report import LATE_SECONDS, Findings, Partition
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.reader import Reader

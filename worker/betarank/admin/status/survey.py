@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import closing
 
 from betarank.admin.status.lag import Lag
-from betarank.admin.status.patience import RememberingCluster, looking_at
+from betarank.admin.status.probes import CachingCluster, looking_at
 from betarank.admin.status.report import Backlog, Figures, Findings, Partition, Report, Worker
 from betarank.admin.status.sql_delay import measure_delay, read_marks
 from betarank.errors import Failure
@@ -27,7 +27,7 @@ _SETTLING_SECONDS, _POLL_SECONDS = 3, 0.1
 def survey(settings: Settings) -> Report:
     with closing(SqlReader(settings.database_url)) as sql:
         is_checked = settings.database or not sql.file_is_missing
-        return asyncio.run(_Survey(RememberingCluster(settings), sql if is_checked else None).report())
+        return asyncio.run(_Survey(CachingCluster(settings), sql if is_checked else None).report())
 
 
 class _Survey:

@@ -4,10 +4,10 @@ import asyncio
 import time
 
 # Seconds for which a task may take one step after another, while its tables are in the CPU's cache.
-TURN_SECONDS = 0.015
+TIME_SLICE_SECONDS = 0.015
 
 
-class Turns:
+class Scheduler:
     """Lets one task do its work in each round of the loop, in the order of asking.
 
     Otherwise each round would hold a step of every busy partition, and a quiet partition, whose commit
@@ -24,4 +24,4 @@ class Turns:
         if task != self._holder or time.monotonic() > self._ends:
             async with self._queue:
                 await asyncio.sleep(0)
-            self._holder, self._ends = task, time.monotonic() + TURN_SECONDS
+            self._holder, self._ends = task, time.monotonic() + TIME_SLICE_SECONDS

@@ -10,7 +10,7 @@ COMPLAINT_SECONDS = 10
 _complained: dict[tuple[str, int], float] = {}
 
 
-def quieten() -> None:
+def install_log_filters() -> None:
     logging.getLogger("asyncio").addFilter(_is_news)
     for part in ("", ".consumer.fetcher", ".consumer.group_coordinator", ".producer.sender"):
         logging.getLogger(f"aiokafka{part}").addFilter(_is_due)

@@ -24,7 +24,7 @@ _METADATA_SECONDS = 2
 T = TypeVar("T")
 
 
-class RememberingCluster(Cluster):
+class CachingCluster(Cluster):
     """Each new reader asks for all its topic's leaders. With many partitions, that would take too long."""
 
     def __init__(self, settings: Settings) -> None:

@@ -22,7 +22,7 @@ _CHANGE = "left out, as it is a record of the bridge's and no event. Mend the ro
 _NOT_UTF8 = r"not UTF-8, so the wrong bytes are spelt like \xe9. `send` refuses those until they are mended"
 
 
-class Lines:
+class RejectedLines:
     """What can't be given back as it was is counted, for `report`."""
 
     def __init__(self, votes_topic: str) -> None:

@@ -6,15 +6,21 @@ from collections.abc import Iterator
 from betarank.errors import Failure
 from betarank.kafka import requests
 from betarank.kafka.cluster import Cluster, Topic
-from betarank.kafka.configs import CLEANING, REPLICAS_DEFAULT, in_sync_wanted, nulls_kept_ms, read_configs
+from betarank.kafka.configs import (
+    CLEANING,
+    REPLICAS_DEFAULT,
+    in_sync_wanted,
+    read_configs,
+    tombstone_retention_ms,
+)
 
 log = logging.getLogger(__name__)
 
 # Milliseconds that the changelog should keep nulls: a recovery of the largest state takes less.
-NULLS_KEPT_MS_MIN = 600_000
+TOMBSTONE_RETENTION_MS_MIN = 600_000
 
 
-async def review_topics(cluster: Cluster, topics: dict[str, Topic]) -> None:
+async def warn_of_weak_settings(cluster: Cluster, topics: dict[str, Topic]) -> None:
     """`topics` has the topic of each role."""
     names = [topic.name for topic in topics.values()]
     try:
@@ -62,5 +68,5 @@ def _risks(role: str, config: dict[str, str], replicas: int, possible: int) -> I
             "has unclean.leader.election.enable=true, so an election can lose acknowledged records: set it "
             "to false"
         )
-    if role == "changelog" and 0 < (kept := nulls_kept_ms(config)) < NULLS_KEPT_MS_MIN:
+    if role == "changelog" and 0 < (kept := tombstone_retention_ms(config)) < TOMBSTONE_RETENTION_MS_MIN:
         yield f"has delete.retention.ms={kept}, and a recovery that takes longer has to start again: raise it"

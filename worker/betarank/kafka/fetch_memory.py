@@ -17,7 +17,7 @@ ALL_UNPACKED_BYTES = 12 * 2**20
 LARGE_TURN_SECONDS = 1.0
 
 
-class Room:
+class FetchMemory:
     """Ordinary batches never wait: the least recently used are dropped. Large ones go one at a time.
 
     No reader can hold up another for longer than a turn, even one that stops reading: it loses its unpacked

@@ -1,14 +1,14 @@
-"""Readers that share a room, each with one fetch of made-up batches."""
+"""Readers that share a `FetchMemory`, each with one fetch of made-up batches."""
 
 import asyncio
 import tracemalloc
 
 import pytest
 
-from betarank.kafka import room as limits
+from betarank.kafka import fetch_memory as limits
 from betarank.kafka.compression import UNPACKED_BYTES_MAX
+from betarank.kafka.fetch_memory import FetchMemory
 from betarank.kafka.records import Fetched
-from betarank.kafka.room import Room
 from tests.kafka.test_records import batch
 
 ZSTD = 4
@@ -18,17 +18,17 @@ def packed(count, size):
     return batch(0, [(None, bytes([number]) * size, []) for number in range(count)], ZSTD)
 
 
-async def step(room, fetched):
+async def step(fetch_memory, fetched):
     """The first byte of the next value."""
-    while not len((records := room.take(fetched, 1, 1)).offset):
-        await room.admit(fetched)
+    while not len((records := fetch_memory.take(fetched, 1, 1)).offset):
+        await fetch_memory.admit(fetched)
     return int(records.value.data[records.value.start[0]])
 
 
-async def read_all(room, data):
+async def read_all(fetch_memory, data):
     fetched, found = Fetched(data, 0, []), []
     while not fetched.exhausted:
-        found.append(await step(room, fetched))
+        found.append(await step(fetch_memory, fetched))
         await asyncio.sleep(0)
     return found
 
@@ -41,8 +41,8 @@ def test_any_number_of_readers_get_every_record_in_bounded_memory(
     monkeypatch, turn_seconds, readers, size, most
 ):
     async def read_side_by_side():
-        room = Room()
-        return await asyncio.gather(*(read_all(room, data) for _ in range(readers)))
+        fetch_memory = FetchMemory()
+        return await asyncio.gather(*(read_all(fetch_memory, data) for _ in range(readers)))
 
     monkeypatch.setattr(limits, "LARGE_TURN_SECONDS", turn_seconds)
     data = packed(5, size)
@@ -57,12 +57,12 @@ def test_any_number_of_readers_get_every_record_in_bounded_memory(
 
 def test_a_reader_that_stalls_in_a_large_batch_holds_up_nobody(monkeypatch):
     async def read():
-        room, large = Room(), packed(3, 2**20)
+        fetch_memory, large = FetchMemory(), packed(3, 2**20)
         stalled = Fetched(large, 0, [])
-        assert await step(room, stalled) == 0
-        assert await read_all(room, packed(3, 10)) == [0, 1, 2] and stalled.unpacked_bytes
-        assert await read_all(room, large) == [0, 1, 2] and not stalled.unpacked_bytes
-        assert await step(room, stalled) == 1
+        assert await step(fetch_memory, stalled) == 0
+        assert await read_all(fetch_memory, packed(3, 10)) == [0, 1, 2] and stalled.unpacked_bytes
+        assert await read_all(fetch_memory, large) == [0, 1, 2] and not stalled.unpacked_bytes
+        assert await step(fetch_memory, stalled) == 1
 
     monkeypatch.setattr(limits, "LARGE_TURN_SECONDS", 0.01)
     asyncio.run(read())

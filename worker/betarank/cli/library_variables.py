@@ -12,7 +12,7 @@ _NAMES |= {"PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"}
 
 
 @contextmanager
-def strays_hidden() -> Iterator[None]:
+def library_variables_hidden() -> Iterator[None]:
     names = [name for name in os.environ if name in _NAMES or name.startswith(_PREFIXES)]
     hidden = {name: os.environ.pop(name) for name in names}
     try:

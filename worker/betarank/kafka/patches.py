@@ -19,7 +19,7 @@ from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.util import calc_crc32c as crc32c
 
-from betarank.kafka.turns import TURN_SECONDS
+from betarank.kafka.scheduler import TIME_SLICE_SECONDS
 
 __all__ = [
     "abandon",
@@ -160,7 +160,7 @@ def fill(batch: Any, first: Any, rest: Iterator[Any], timestamp: int) -> Any:
 
     This is `batch.append` without its Python wrapper, which costs more than the appending.
     """
-    append, deadline = batch._builder.append, time.monotonic() + TURN_SECONDS
+    append, deadline = batch._builder.append, time.monotonic() + TIME_SLICE_SECONDS
     for count, message in enumerate(chain([first], rest)):
         key, value, headers = message
         is_slow = count and len(headers) > _HEADERS_USUAL and time.monotonic() > deadline

@@ -25,11 +25,11 @@ from betarank.stream.layout import Layout
 
 # Milliseconds by which the workers' clocks may lag behind that of the machine that took the backup.
 _SKEW_MS = 3_600_000
-# Groups looked up at once. Their nulls take about 200 KB.
+# Groups looked up at once. Their tombstones take about 200 KB.
 _GROUPS_AT_ONCE = 2048
 
 
-class Withdrawal:
+class StaleRankings:
     def __init__(
         self, cluster: Cluster, rankings: Topic, summary: Summary, version: int, limit: Limit
     ) -> None:
@@ -39,9 +39,9 @@ class Withdrawal:
         self.layout = Layout(old.partitions, old.rankings if self._is_same else len(rankings.leaders))
         """The backup's partitions, and those of this rankings topic that hold its keys."""
         self.version = version
-        """That of the last nulls. It rises above any that the topic is found to have."""
+        """That of the last tombstones. It rises above any that the topic is found to have."""
 
-    async def nulls(self, partition: int, store: Store) -> AsyncIterator[Writes]:
+    async def tombstones(self, partition: int, store: Store) -> AsyncIterator[Writes]:
         """For one of the backup's partitions, whose records are in the store."""
         head = read_head(store)
         assert head
@@ -55,7 +55,7 @@ class Withdrawal:
             later = self._later(in_topic, head.checkpoint if self._is_same else 0)
             while groups := list(islice(later, _GROUPS_AT_ONCE)):
                 if absent := _absent(cache, groups):
-                    yield self._nulls(absent)
+                    yield self._tombstones(absent)
         cache.drop()
 
     def _later(self, in_topic: LastRankings, checkpoint: int) -> Iterator[Group]:
@@ -64,7 +64,7 @@ class Withdrawal:
                 self.version = max(self.version, record.version + 1)
                 yield group
 
-    def _nulls(self, groups: list[Group]) -> Writes:
+    def _tombstones(self, groups: list[Group]) -> Writes:
         writes: dict[tuple[str, int], list[Message]] = defaultdict(list)
         homes = homes_of([thread.encode() for thread, _ in groups], self.layout.rankings)
         for group, home in zip(groups, homes, strict=True):

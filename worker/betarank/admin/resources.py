@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from betarank.admin.copies import kafka_faults
+from betarank.admin.kafka_access import kafka_faults
 from betarank.columns.preload import preload
 from betarank.kafka.cluster import Cluster
 from betarank.settings import Settings
@@ -17,7 +17,7 @@ from betarank.stream.status import Status
 from betarank.stream.warm_up import warm_up
 
 
-class Job(NamedTuple):
+class Resources(NamedTuple):
     cluster: Cluster
     memory: Memory
     limit: Limit
@@ -25,10 +25,10 @@ class Job(NamedTuple):
 
 
 @contextmanager
-def job(settings: Settings) -> Iterator[Job]:
+def resources(settings: Settings) -> Iterator[Resources]:
     tune_allocator(settings.memory)
     preload([partial(warm_up, settings)])
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     memory = Memory(settings.memory, Status())
     with memory.share(wake=lambda: None) as limit, kafka_faults("Run the same command again"):
-        yield Job(Cluster(settings), memory, limit)
+        yield Resources(Cluster(settings), memory, limit)
