@@ -110,7 +110,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_field_is_used_or_refused_as_the_manual_says(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_rows, "_CHUNK_OBJECTS", 3)  # So a file can leave the fast path half way.
+    monkeypatch.setattr(json_rows, "CHUNK_OBJECTS", 3)  # So a file can leave the fast path half way.
     seen = Counter()
     for seed in range(150):
         rows = random_rows(random.Random(seed))

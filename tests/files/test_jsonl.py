@@ -21,6 +21,12 @@ def test_every_kind_of_event_is_read_as_it_stands():
     assert numbered_events(content) == list(zip([1, 3, 5, 7, 9], written, strict=True))
 
 
+def test_an_array_is_read_in_pieces_whatever_its_strings_hold():
+    rows = [VOTE | {"comment": str(n), "text": '"},{' * n, "more": [{}, {}]} for n in range(1500)]
+    assert events(json.dumps(rows)) == [VOTE | {"comment": str(n)} for n in range(1500)]
+    assert events(" [ ]\n") == []
+
+
 def test_names_thread_decimals_and_times_are_read_as_in_a_table():
     content = (
         '{"ID": 7, "vote": 1.0, "by": "u", "version": "1970-01-01T00:00:01Z", "comment": "Nice!"}\n'
@@ -35,7 +41,11 @@ def test_names_thread_decimals_and_times_are_read_as_in_a_table():
 @pytest.mark.parametrize(
     ("content", "columns", "message"),
     [
-        (f"[\n{LINE}", "", "f: it begins as a JSON array, but is not one"),
+        (f"[\n{LINE}", "", "row 2: the JSON array is cut short"),
+        (f"[{LINE}][{LINE}]", "", "has text after its end"),
+        (f"[{LINE},]", "", "row 2: each item of the array must be one JSON object"),
+        ('[{"comment": "a", "vote": NaN}]', "", "NaN is not JSON"),
+        ('[{"comment": "\\ud800", "vote": 1}]', "", "is not UTF-8 text"),
         (f"[{LINE}, 7]", "", "row 2: each item of the array must be one JSON object"),
         (LINE + LINE.replace('"a"', "true"), "", "line 2: the comment True is no id"),
         (LINE + LINE.replace('"a"', "1e17"), "", "line 2: the comment 1e+17 is a floating-point number"),
@@ -55,7 +65,7 @@ def test_names_thread_decimals_and_times_are_read_as_in_a_table():
         ),
         (LINE, "voter=user", "--columns names 'user', but no event has it"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_what_is_wrong_is_refused_with_its_line_and_cause(content, columns, message):
     with pytest.raises(BadInput) as error:

@@ -42,7 +42,7 @@ def outcome(content):
     try:
         return events(content)
     except BadInput as error:
-        assert re.match(r"f(, line \d+)?: \S", str(error))
+        assert re.match(r"f(, (line|row) \d+)?: \S", str(error))
         return None
 
 
@@ -53,6 +53,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes_whatever_the_blocks
         b"Title\ncomment;parent;up;down\na;;24.0;3\nb;a;4;0\n",
         b"type,comment,status,pinned,version\ncomment,a,hidden,true,2024-01-02 03:04\nthread,,closed,,\n",
         (json.dumps(vote) + "\n").encode() * 3,
+        json.dumps([vote] * 3).encode(),
     ]
     pieces = [
         *(bytes([byte]) for byte in b'",;\t\n\r\0 -.e{}[]\\\xff\xc2'),

@@ -1,10 +1,9 @@
-"""JSON objects as rows, whether one is on each line or all are in an array."""
+"""JSON objects as rows, and the lines of a JSON Lines file as events."""
 
-import codecs
-import io
+import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -13,7 +12,6 @@ import numpy as np
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
-from betarank.errors import BadInput
 from betarank.events.batch import UNSET, Batch, Kind, Word
 from betarank.events.decode import decode
 from betarank.files.cells import Rows
@@ -24,8 +22,7 @@ from betarank.files.table import Table
 from betarank.files.values import cells_of_values
 
 # Objects decoded at once. So many stay in cache.
-_CHUNK_OBJECTS = 4000
-_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
+CHUNK_OBJECTS = 4000
 _LIST_OF_OBJECTS = re.compile(r'"(\w+)"\s*:\s*\[\s*{')
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -33,7 +30,7 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 def read_json_lines(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     """While the lines are events just as the topic takes them, they go straight to the worker's decoder."""
-    table, objects, pieces = Table(layout), _Objects(layout), _pieces(lines)
+    table, objects, pieces = Table(layout), Objects(layout), _pieces(lines)
     may_be_events = not layout.columns and not layout.votes and layout.thread is None
     for values, line in pieces:
         if not may_be_events or (batch := _as_events(values)) is None:
@@ -41,19 +38,7 @@ def read_json_lines(lines: Lines, layout: Layout) -> Iterator[Chunk]:
             break
         objects.has_started = True
         yield table.passed(Chunk(batch, line))
-    yield from table.read(objects.rows(values.lines(), line) for values, line in pieces)
-
-
-def read_json_array(file: io.BufferedReader, layout: Layout) -> Iterator[Chunk]:
-    """The array's text is held whole, and its objects are decoded a few at a time."""
-    try:
-        items = msgspec.json.decode(file.read().removeprefix(codecs.BOM_UTF8), type=list[msgspec.Raw])
-    except _FAULTS as error:
-        raise BadInput(f"it begins as a JSON array, but is not one: {error}") from None
-    objects = _Objects(layout, "each item of the array")
-    pieces = ((at, items[at : at + _CHUNK_OBJECTS]) for at in range(0, len(items), _CHUNK_OBJECTS))
-    rows = (objects.rows(some, at + 1 + np.arange(len(some))) for at, some in pieces)
-    return Table(layout, unit="row").read(rows)
+    yield from table.read(objects.rows(_decoded(values, line), line) for values, line in pieces)
 
 
 def one_object(start: str) -> BadLine:
@@ -76,8 +61,8 @@ def _pieces(lines: Lines) -> Iterator[tuple[Texts, Ints]]:
         for row in np.flatnonzero(filled)[values.data[values.start[filled]] != ord("{")].tolist():
             filled[row] = bool(values.at(row).strip())
         rows = np.flatnonzero(filled)
-        for start in range(0, len(rows), _CHUNK_OBJECTS):
-            some = rows[start : start + _CHUNK_OBJECTS]
+        for start in range(0, len(rows), CHUNK_OBJECTS):
+            some = rows[start : start + CHUNK_OBJECTS]
             yield values.take(some), first + some
 
 
@@ -96,20 +81,23 @@ def _as_events(values: Texts) -> Batch | None:
     return None if rejects or sum(map(np.count_nonzero, given)) != colons else batch
 
 
-class _Objects:
+def _decoded(values: Texts, line: Ints) -> list[dict[str, Any]]:
+    objects: list[dict[str, Any]] = []
+    try:
+        objects.extend(map(_decode_object, values.lines()))
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadLine(line[len(objects)], f"each line must be one JSON object in UTF-8: {error}") from None
+    return objects
+
+
+class Objects:
     """Makes rows of one file's objects. The keys of the first few stand for a header in hints."""
 
-    def __init__(self, layout: Layout, subject: str = "each line") -> None:
-        self._layout, self._subject = layout, subject
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self.has_started = False
 
-    def rows(self, texts: Sequence[bytes | msgspec.Raw], line: Ints) -> Rows:
-        objects: list[dict[str, Any]] = []
-        try:
-            objects.extend(map(_decode_object, texts))
-        except _FAULTS as error:
-            cause = f"{self._subject} must be one JSON object in UTF-8: {error}"
-            raise BadLine(line[len(objects)], cause) from None
+    def rows(self, objects: list[dict[str, Any]], line: Ints) -> Rows:
         keys = sorted(set().union(*objects))
         if not self.has_started:
             self.has_started = True
@@ -125,7 +113,7 @@ class _Objects:
     def _check_start(self, objects: list[dict[str, Any]], line: Ints) -> None:
         keys = list(dict.fromkeys(chain.from_iterable(objects)))
         if fault := missing_columns("the JSON", keys, self._layout):
-            if len(objects) == 1 and _LIST_OF_OBJECTS.search(text := msgspec.json.encode(objects).decode()):
+            if len(objects) == 1 and _LIST_OF_OBJECTS.search(text := json.dumps(objects)):
                 raise one_object(text)
             raise BadLine(line[0], fault)
         warn_of_unused(keys, self._layout)

@@ -80,11 +80,17 @@ class Lines:
 
 @contextmanager
 def lines_of(file: io.BufferedReader) -> Iterator[Lines]:
-    """The lines of a UTF-8 file, which stays open."""
+    with text_of(file) as text:
+        yield Lines(text)
+
+
+@contextmanager
+def text_of(file: io.BufferedReader) -> Iterator[io.TextIOBase]:
+    """The text of a UTF-8 file, which stays open."""
     # Bytes that are not UTF-8 are carried along: they matter only in a column that we use.
     text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
     try:
-        yield Lines(text)
+        yield text
     finally:
         if not file.closed:
             text.detach()

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from betarank.errors import BadInput
 from betarank.files.csv_rows import read_rows
 from betarank.files.header import read_header
-from betarank.files.json_rows import one_object, read_json_array, read_json_lines
+from betarank.files.json_array import is_array, read_json_array
+from betarank.files.json_rows import one_object, read_json_lines
 from betarank.files.layout import Layout
 from betarank.files.lines import BadLine, Chunk, LongLine, lines_of, naming
 from betarank.files.packing import unpacked
@@ -21,7 +22,6 @@ _OTHER_FORMATS = {
     rb"(\xef\xbb\xbf)?<\?xml": "this is XML. Convert it to CSV or JSON Lines",
     rb"(?s).{0,15}\0": "this is not UTF-8 text. Save a spreadsheet or a UTF-16 file as CSV UTF-8",
 }
-_ARRAY = re.compile(r"\s*\[\s*[{\]]")
 # The second form has a title above the objects, which is refused.
 _OBJECTS = re.compile(r'\s*{|(.*\n){1,3}{ ?"[^"]')
 # An object that goes on below its first line.
@@ -38,7 +38,7 @@ def read(file: io.BufferedReader, name: str, layout: Layout) -> Iterator[Chunk]:
 
         with naming(name, "row"):
             yield from read_parquet(content, layout)
-    elif _ARRAY.match(start):
+    elif is_array(start):
         with naming(name, "row"):
             yield from read_json_array(content, layout)
     else:

@@ -123,7 +123,8 @@ class Table:
         names = {*map(fold, self._header)} - {""}
         telling = cells.get("vote") or cells.get("up")
         if names and telling and telling.may_have_letters:
-            for row in np.flatnonzero(telling.parsed(telling.given, lambda text: fold(text) in names, 0)):
+            is_a_name = telling.parsed(telling.given, lambda text: fold(text) in names, absent=0)
+            for row in np.flatnonzero(is_a_name).tolist():
                 if sum(fold(column.at(row)) in names for column in cells.values()) > 1:
                     raise BadLine(line[row], SECOND_HEADER)
 

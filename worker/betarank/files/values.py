@@ -23,7 +23,8 @@ def cells_of_values(field: str, values: Sequence[object], line: Ints) -> pa.Arra
     """None becomes null."""
     types = set(map(type, values)) - {NoneType}
     if types <= {str}:
-        return pa.array(values, pa.string())
+        with suppress(UnicodeError):
+            return pa.array(values, pa.string())
     if types == {int}:
         with suppress(OverflowError):
             return pa.array(values, pa.int64()).cast(pa.string())
@@ -59,8 +60,12 @@ def _one_by_one(field: str, values: Sequence[object], line: Ints, exact: int) ->
 
 def _cell(field: str, value: object, exact: int) -> str | None:
     is_id = field in ID_FIELDS
-    if value is None or isinstance(value, str):
-        return value
+    if value is None:
+        return None
+    if isinstance(value, str | bytes):
+        with suppress(UnicodeError):
+            return (value.encode() if isinstance(value, str) else value).decode()
+        raise ValueError("is not UTF-8 text")
     if isinstance(value, bool):
         if is_id:
             raise ValueError("is no id")
@@ -75,8 +80,4 @@ def _cell(field: str, value: object, exact: int) -> str | None:
         if abs(value) == float("inf") or value != int(value):
             raise ValueError("is not a whole number")
         return str(int(value))
-    if isinstance(value, bytes):
-        with suppress(UnicodeError):
-            return value.decode()
-        raise ValueError("is not UTF-8 text")
     raise ValueError(f"is not a text or a number. {ignoring(field)}")
