@@ -16,8 +16,8 @@ from betarank.state.changelog import MemoryStore
 from betarank.state.keys import CHORE, MANIFEST
 from betarank.state.manifests import OF_VOTERS, Manifests
 from betarank.state.partition import PartitionState
-from betarank.state.rows import PINNED, REMOVED
 from betarank.state.runs import filter_records
+from betarank.state.sql_rows import PINNED, REMOVED
 from betarank.state.voter_runs import read_entries
 from betarank.state.votes import NO_VOTE, Entries
 

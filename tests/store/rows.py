@@ -11,7 +11,7 @@ import psycopg
 from betarank.columns.texts import Texts
 from betarank.order.created import UNDATED
 from betarank.order.methods import Method
-from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
+from betarank.state.sql_rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
 from betarank.store.database import Mark
 
 

@@ -13,7 +13,7 @@ import pytest
 from betarank.events.partition import homes_of
 from betarank.order.created import UNDATED
 from betarank.order.methods import Method
-from betarank.state.rows import LISTED, PINNED, REMOVED
+from betarank.state.sql_rows import LISTED, PINNED, REMOVED
 from betarank.store import database as writer
 from betarank.store import queries
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import beta
 
 from betarank.order.methods import Method
-from betarank.state.rows import LISTED, PINNED, REMOVED
+from betarank.state.sql_rows import LISTED, PINNED, REMOVED
 from betarank.web import answers, budget
 from tests.store.rows import Row, put, sql
 from tests.web.conftest import on_sqlite_only

@@ -2,7 +2,7 @@
 
 import json
 
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from tests.manual import ROOT, blocks
 from tests.store.rows import Row, put, sql
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from betarank.state.rows import PINNED
+from betarank.state.sql_rows import PINNED
 from tests.store.rows import Row, put
 
 pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)

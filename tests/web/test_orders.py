@@ -11,7 +11,7 @@ from betarank.order.created import CREATED_MAX, UNDATED
 from betarank.order.groups import Places
 from betarank.order.methods import ALL_METHODS, SORT_MENU, Method
 from betarank.order.sort_menu import HOT_MILLISECONDS
-from betarank.state.rows import LISTED, PINNED, REMOVED
+from betarank.state.sql_rows import LISTED, PINNED, REMOVED
 from betarank.store import sqlite
 from betarank.web import cursor
 from tests.store.rows import Row, put, sql

@@ -12,7 +12,7 @@ import betarank
 from betarank.order.created import CREATED_MAX
 from betarank.order.methods import METHODS, Method
 from betarank.settings import Settings
-from betarank.state.rows import PINNED, REMOVED
+from betarank.state.sql_rows import PINNED, REMOVED
 from betarank.store.queries import Comment
 from betarank.web import budget, paging
 from betarank.web.cursor import Cursor

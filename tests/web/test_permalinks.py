@@ -1,6 +1,6 @@
 """`/comment`. test_orders.py has its positions under each method."""
 
-from betarank.state.rows import PINNED, REMOVED
+from betarank.state.sql_rows import PINNED, REMOVED
 from betarank.web import permalinks
 from tests.store.rows import Row, put
 from tests.web.work import cost

@@ -1,6 +1,6 @@
 """Finding threads."""
 
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from betarank.web import search
 from tests.store.rows import Row, put
 from tests.web.work import cost

@@ -5,7 +5,7 @@ import time
 from playwright.sync_api import expect
 
 from betarank.order.methods import ALL_METHODS
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from tests.store.rows import Row, put
 from tests.web.page.tab import TOP, expect_top, ladder, names
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from tests.store.rows import Row, put
 from tests.web.page.tab import TOP, expect_top, ladder, names, row, update
 

@@ -10,7 +10,7 @@ from betarank.columns.jit import lean_kernel
 from betarank.state.cache import Cache
 from betarank.state.comment_runs import add_comments
 from betarank.state.manifests import OF_VOTERS, Manifests, run_id
-from betarank.state.recent import stamp
+from betarank.state.recent import note_change
 from betarank.state.revotes import Counted, count_revotes
 from betarank.state.runs import Merging
 from betarank.state.voter_runs import add_entries
@@ -77,11 +77,11 @@ def _rank(cache: Cache, threads: Ints, comments: Ints, checkpoint: int) -> Ints:
     """Reinsert the comments, and note on every row that SQL holds when it changed."""
     hot, moved = cache.hot, cache.reinsert(comments)
     hot.threads["changed"][threads] = cache.changelog.head.changed = checkpoint
-    stamp(hot, np.concatenate([comments, moved.rows]), "changed", checkpoint)
+    note_change(hot, np.concatenate([comments, moved.rows]), "changed", checkpoint)
     if len(moved.resized):
         replies = moved.resized & 1 == 1
         hot.threads["resized"][moved.resized[~replies] >> 1] = checkpoint
-        stamp(hot, moved.resized[replies] >> 1, "resized", checkpoint)
+        note_change(hot, moved.resized[replies] >> 1, "resized", checkpoint)
     return moved.changed
 
 

@@ -27,7 +27,7 @@ COMMENT = np.dtype(
     + [(name, "<i8") for name in ("parent_version", "status_version", "pinned_version")]
 )
 """`up` and `down` leave out the votes that have a row."""
-VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("mark", "<i4")])
+VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("voter_rest", "<i4")])
 """An erased voter's `version` is the mode."""
 
 _ID_ROWS, _VOTE_ROWS = 16, 32

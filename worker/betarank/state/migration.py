@@ -49,7 +49,7 @@ class Converter:
     def roster(self) -> Roster:
         """Erasures all get a walk, as the last owner may not have finished removing their votes."""
         old, rows = self._old.erased, np.zeros(len(self._old.erased), ROSTER_ROW)
-        rows["voter"], rows["mark"], rows["word"] = old["voter"], old["mark"] & ~3, old["version"]
+        rows["voter"], rows["voter_rest"], rows["word"] = old["voter"], old["voter_rest"] & ~3, old["version"]
         roster = Roster.of(rows)
         roster.set_stage(np.ones(len(rows), np.bool_), WAITING)
         return roster
@@ -131,5 +131,8 @@ def _add_comments(hot: HotSet, threads: Ints, ids: Texts, parents: Texts, old_ro
 @lean_kernel
 def _add_votes(hot: HotSet, casts: Casts, threads: Ints, comments: Texts, old_rows: Records) -> None:
     for i, old in enumerate(old_rows):
-        row, voter = comment_row(hot, threads[i], comments, i), (old["voter"], np.int64(old["mark"] & ~3))
+        row, voter = (
+            comment_row(hot, threads[i], comments, i),
+            (old["voter"], np.int64(old["voter_rest"] & ~3)),
+        )
         cast_vote(hot, casts, threads[i], row, voter, vote_of(old), old["version"], np.int64(1))  # type: ignore[arg-type]

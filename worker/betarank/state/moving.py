@@ -96,7 +96,7 @@ class Family:
             head, roster = self._all_targets[target], Roster.of(rows)
             assert head.moving
             head.moving.has_roster, changelog = True, Changelog(MemoryStore(), head)
-            roster.mark_dirty(np.arange(len(rows)))
+            roster.set_dirty(np.arange(len(rows)))
             replaced = np.zeros(np.count_nonzero(roster.dirty), np.int64)
             if self._in_place and target in self.sources:
                 replaced[: len(self._roster_checksums[target])] = self._roster_checksums[target]
@@ -151,9 +151,18 @@ class Family:
 def _merged(rows: Records, more: Records) -> Records:
     """Each voter's first erasure and their status at each time, at the earliest stage that any has."""
     rows = np.concatenate([rows, more])
-    keys = rows["voter"], rows["mark"], are_erasures(rows), rows["time"], ~rows["version"], rows["stage"]
+    keys = (
+        rows["voter"],
+        rows["voter_rest"],
+        are_erasures(rows),
+        rows["time"],
+        ~rows["version"],
+        rows["stage"],
+    )
     rows = rows[np.lexsort(keys[::-1])]
     erases, is_first = are_erasures(rows), np.ones(len(rows), np.bool_)
-    is_first[1:] = (np.diff(rows["voter"]) != 0) | (np.diff(rows["mark"]) != 0) | (erases[1:] != erases[:-1])
+    is_first[1:] = (
+        (np.diff(rows["voter"]) != 0) | (np.diff(rows["voter_rest"]) != 0) | (erases[1:] != erases[:-1])
+    )
     is_first[1:] |= ~erases[1:] & (np.diff(rows["time"]) != 0)
     return rows.compress(is_first)

@@ -28,7 +28,7 @@ def all_comments(hot: HotSet, threads: Ints) -> tuple[Ints, Ints]:
     return by_number, starts
 
 
-def stamp(hot: HotSet, rows: Ints, field: str, checkpoint: int) -> None:
+def note_change(hot: HotSet, rows: Ints, field: str, checkpoint: int) -> None:
     """Set `changed` or `resized` of these comments to the present checkpoint."""
     hot.comments[field][rows] = checkpoint
     _move_first(hot.threads, hot.comments, hot.comment_ids.scope, rows)

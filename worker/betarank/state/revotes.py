@@ -124,7 +124,7 @@ def _note_held(entries: Records, spans: Texts, span: Ints, casts: Records, cast:
 @lean_kernel
 def _hold(held: Ints, entry: Records) -> None:
     """A vote that is held is its version, and then its `change` with the vote itself, above a bit of 1."""
-    held[0], held[1] = entry["version"], (entry["change"] & ~3 | entry["mark"] & 3) << 1 | 1
+    held[0], held[1] = entry["version"], (entry["change"] & ~3 | entry["voter_rest"] & 3) << 1 | 1
 
 
 @lean_kernel
@@ -143,7 +143,11 @@ def _resolve(
         if earlier >= 0:
             _hold(held[at], out[earlier])
         entry = out[count]
-        entry["voter"], entry["mark"], entry["comment"] = cast["voter"], cast["mark"], cast["comment"]
+        entry["voter"], entry["voter_rest"], entry["comment"] = (
+            cast["voter"],
+            cast["voter_rest"],
+            cast["comment"],
+        )
         entry["version"], entry["change"] = cast["version"], cast["change"] & ~3 | NO_VOTE + 1
         if held[at, 1]:
             comment, held_version, held_change = comments[cast["row"]], held[at, 0], held[at, 1] >> 1
@@ -152,7 +156,10 @@ def _resolve(
             if not _replace(entry, cast["change"], held_version, held_change):
                 stale += 1
                 continue
-            if entry["version"] == held_version and entry["change"] & ~3 | entry["mark"] & 3 == held_change:
+            if (
+                entry["version"] == held_version
+                and entry["change"] & ~3 | entry["voter_rest"] & 3 == held_change
+            ):
                 continue
             count_entry(comment, entry, weight_of(entry["change"]))
             last_change = max(last_change, entry["change"] >> TIME_SHIFT)

@@ -22,10 +22,10 @@ WAITING, SWEEPING, DONE = range(3)
 
 ROSTER_ROW = np.dtype(
     [
-        ("voter", "<i8"),  # With `mark`, as in a vote's entry.
+        ("voter", "<i8"),  # With `voter_rest`, as in a vote's entry.
         ("time", "<i8"),  # An event time.
         ("version", "<i8"),
-        ("mark", "<i4"),
+        ("voter_rest", "<i4"),
         ("word", "<i2"),  # A `Word`: an erasure's mode, or a voter's status.
         ("stage", "i1"),
         ("firm", "?"),  # Whether its event was forced or had no version, so that it beats all earlier ones.
@@ -71,9 +71,9 @@ class Roster(NamedTuple):
 
     def set_stage(self, chosen: Flags, stage: int) -> None:
         self.in_use["stage"][chosen] = stage
-        self.mark_dirty(np.flatnonzero(chosen))
+        self.set_dirty(np.flatnonzero(chosen))
 
-    def mark_dirty(self, rows: Ints) -> None:
+    def set_dirty(self, rows: Ints) -> None:
         self.dirty[rows // _RECORD_ROWS] = True
 
     @property
@@ -113,7 +113,7 @@ def next_row(roster: Roster, voter: Voter, of_erasure: bool, at: int) -> tuple[i
         if row == NONE:
             return row, at
         found = roster.rows[row]
-        if (found["voter"], found["mark"]) == voter and (found["word"] < Word.BANNED) == of_erasure:
+        if (found["voter"], found["voter_rest"]) == voter and (found["word"] < Word.BANNED) == of_erasure:
             return row, at
 
 
@@ -129,7 +129,7 @@ def add_row(roster: Roster, voter: Voter) -> int:
     row = roster.used[0]
     roster.used[0] += 1
     add_entry(roster.slots, voter[0] & CODE_MASK, row)
-    roster.rows[row]["voter"], roster.rows[row]["mark"] = voter
+    roster.rows[row]["voter"], roster.rows[row]["voter_rest"] = voter
     return int(row)
 
 

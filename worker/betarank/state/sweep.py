@@ -128,7 +128,7 @@ def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries
 
 @lean_kernel
 def _voter_in(entry: Records) -> Voter:
-    return entry["voter"], np.int64(entry["mark"] & ~3)  # type: ignore[return-value]
+    return entry["voter"], np.int64(entry["voter_rest"] & ~3)  # type: ignore[return-value]
 
 
 @lean_kernel

@@ -15,7 +15,7 @@ from betarank.state.cache import Cache
 from betarank.state.hot import UNCONFIRMED
 from betarank.state.manifests import Manifests
 from betarank.state.recent import EVER, changed_since
-from betarank.state.rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
+from betarank.state.sql_rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
 from betarank.state.sweep import STEP_THREADS
 from betarank.state.walks import next_threads
 

@@ -23,7 +23,10 @@ ENTRY = np.dtype(
         ("version", "<i8"),
         ("change", "<i8"),  # The event time, above `MUTED`, `FORCED` and the vote before plus one.
         ("comment", "<i4"),  # Its number in its thread.
-        ("mark", "<i4"),  # 30 more bits of the voter's hash, above two bits that hold the vote plus one.
+        (
+            "voter_rest",
+            "<i4",
+        ),  # 30 more bits of the voter's hash, above two bits that hold the vote plus one.
     ]
 )
 # A vote that has been taken in. The last bit of its `change` says whether it has a version.
@@ -47,7 +50,7 @@ CHANGES_MAX = 1024
 _SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
 
 Voter = tuple[int, int]
-"""The fields `voter` and `mark`, with the vote's bits clear."""
+"""The fields `voter` and `voter_rest`, with the vote's bits clear."""
 
 
 class Entries(NamedTuple):
@@ -115,7 +118,7 @@ def cast_vote(
     """Count a vote, unless its `change` is muted."""
     cast, comment = casts.rows[casts.used[0]], hot.comments[row]
     casts.used[0] += 1
-    cast["voter"], cast["mark"], cast["comment"] = voter[0], voter[1] | vote + 1, comment["number"]
+    cast["voter"], cast["voter_rest"], cast["comment"] = voter[0], voter[1] | vote + 1, comment["number"]
     cast["thread"], cast["row"], cast["version"], cast["change"] = thread, row, version, change
     count_vote(comment, vote, weight_of(change))
     comment["voters"] += 1
@@ -136,7 +139,7 @@ def count_entry(comment: Records, entry: Records, times: int) -> None:
 
 @lean_kernel
 def vote_of(entry: Records) -> int:
-    return int(entry["mark"] & 3) - 1
+    return int(entry["voter_rest"] & 3) - 1
 
 
 @lean_kernel
@@ -157,7 +160,7 @@ def slot_of(entry: Records) -> int:
 @lean_kernel
 def same_vote(one: Records, other: Records) -> bool:
     """Whether two entries are of one voter on one comment, if they are of one thread."""
-    same_voter = one["voter"] == other["voter"] and (one["mark"] ^ other["mark"]) & ~3 == 0
+    same_voter = one["voter"] == other["voter"] and (one["voter_rest"] ^ other["voter_rest"]) & ~3 == 0
     return bool(same_voter and one["comment"] == other["comment"])
 
 

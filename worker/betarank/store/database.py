@@ -12,7 +12,7 @@ from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
 from betarank.events.partition import partitions_of
-from betarank.state.rows import Rows
+from betarank.state.sql_rows import Rows
 from betarank.store import schema, sqlite
 from betarank.store.engines import (
     WAYS_OUT,

@@ -5,7 +5,7 @@ from functools import cache
 from sqlalchemy import TextClause, text
 
 from betarank.order.created import UNDATED
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from betarank.store import sort_menu
 from betarank.store.tables import FORMAT, VIEW, comments, groups, marks
 

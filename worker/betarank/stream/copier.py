@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from betarank.errors import Failure
 from betarank.order.methods import Method
 from betarank.state.partition import PartitionState
-from betarank.state.rows import Rows
+from betarank.state.sql_rows import Rows
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
 from betarank.stream.layout import Layout
 from betarank.stream.memory import Memory

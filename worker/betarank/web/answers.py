@@ -10,7 +10,7 @@ from betarank.beta.interval import credible_interval
 from betarank.beta.median import median_odds
 from betarank.order.created import UNDATED
 from betarank.order.methods import Method
-from betarank.state.rows import PINNED, REMOVED
+from betarank.state.sql_rows import PINNED, REMOVED
 from betarank.store.queries import Comment, Snapshot, Source
 from betarank.web.budget import Budget
 from betarank.web.cursor import Cursor

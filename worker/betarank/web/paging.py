@@ -12,7 +12,7 @@ from betarank.columns.texts import Texts
 from betarank.order.arrange import arrange
 from betarank.order.groups import Places
 from betarank.order.methods import SORT_MENU, Method
-from betarank.state.rows import LISTED, PINNED, REMOVED
+from betarank.state.sql_rows import LISTED, PINNED, REMOVED
 from betarank.store.queries import Comment, Comments, Link, Snapshot, Source
 from betarank.web.budget import Budget
 from betarank.web.cursor import Cursor

@@ -5,7 +5,7 @@ import secrets
 from aiohttp import web
 from msgspec.structs import asdict
 
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from betarank.store.queries import Link, Snapshot
 from betarank.web.answers import entry_of, source_of
 from betarank.web.budget import Budget

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from betarank.admin.against.suspects import Row
-from betarank.state.rows import REMOVED
+from betarank.state.sql_rows import REMOVED
 from betarank.store.queries import Reader as SqlReader
 
 # Rows that are passed on at once: about 3 MB.
