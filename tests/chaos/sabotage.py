@@ -111,7 +111,7 @@ def squeeze_cache():
     """
     usual = memory.Memory.cache_bytes.fget
     memory.Memory.cache_bytes = property(lambda self: 1 if time.monotonic() % 0.3 < 0.03 else usual(self))
-    memory._LARGEST_PART = math.inf
+    memory.LARGEST_PART = math.inf
 
 
 def deafen_to_forwarded():

@@ -8,10 +8,11 @@ from unittest.mock import patch
 
 from betarank.store import database
 from betarank.stream import copier
+from betarank.stream.committed import CommittedState
 from betarank.stream.layout import Layout
 from betarank.stream.memory import SQL_ROWS_MAX
-from betarank.stream.solo import Solo
 from betarank.stream.status import PartitionStatus
+from betarank.stream.store_jobs import StoreJobs
 from tests.integration.site import eventually
 from tests.state.driver import Driver
 from tests.store.rows import sql
@@ -21,7 +22,7 @@ class Copying(ExitStack):
     """Runs the copier on an event loop in another thread, with short waits between retries.
 
     `taken` and `written` hold the comments in each set of rows built and in each write tried, and `faults`
-    the transient faults. `ahead` holds each checkpoint beyond the state's that the copier found in SQL.
+    the transient faults.
     """
 
     def __init__(self, url, driver=None, rows_max=SQL_ROWS_MAX, after_write=lambda: None):
@@ -29,12 +30,14 @@ class Copying(ExitStack):
         super().__init__()
         self.driver, self._is_new, self.after_write = driver or Driver(), not driver, after_write
         self.status, self.database = PartitionStatus(), database.Database(url)
-        self.taken, self.written, self.faults, self.ahead = [], [], [], []
-        self.loop, self._committed = asyncio.new_event_loop(), asyncio.Lock()
-        self._copier = copier.Copier(
-            self.database, "site", 0, Layout(1, 1), self.driver.state, SimpleNamespace(sql_rows=rows_max),
-            Solo(), self._committed, self.status, self.ahead.append,
-        )  # fmt: skip
+        self.taken, self.written, self.faults = [], [], []
+        self.loop, self.owner_woken = asyncio.new_event_loop(), asyncio.Event()
+        self.committed = CommittedState(self.driver.state, self.owner_woken)
+        target, memory = (
+            copier.Target(self.database, "site", 0, Layout(1, 1)),
+            SimpleNamespace(sql_rows=rows_max),
+        )
+        self._copier = copier.Copier(target, self.committed, memory, StoreJobs(), self.status)
 
     def __enter__(self):
         self._watch()
@@ -56,14 +59,17 @@ class Copying(ExitStack):
             self.written.clear()
         return self
 
-    def commit(self, events):
+    def commit(self, events, fault=None):
         """As a lease does."""
 
         async def checkpoint():
-            async with self._committed:
+            async with self.committed.changing():
                 self.driver.apply(events)
                 self.driver.checkpoint()
-            self._copier.notify(1)
+                if fault:
+                    raise fault
+                if self.committed.has_unsent:
+                    self.status.unstored_since = self.status.unstored_since or 1
 
         asyncio.run_coroutine_threadsafe(checkpoint(), self.loop).result()
 

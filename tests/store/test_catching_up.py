@@ -144,7 +144,7 @@ def test_a_zombie_cannot_write_in_the_middle_of_a_catch_up(url):
         if not woken.is_set():
             seen.append((owner.database.mark(0), groups(url)))
             woken.set()
-            eventually(lambda: zombie.ahead)
+            eventually(lambda: zombie.owner_woken.is_set() and zombie.committed.sql_checkpoint)
             seen.append((owner.database.mark(0), groups(url)))
 
     with Copying(url) as zombie:

@@ -79,3 +79,14 @@ def test_the_event_loop_goes_on_while_rows_are_built(tmp_path, monkeypatch):
         copying.commit(upvotes(1))
         copying.catch_up()
     assert waits == [True]
+
+
+def test_a_checkpoint_that_kafka_did_not_commit_never_reaches_sql(url, monkeypatch):
+    monkeypatch.setattr(copier, "LOOK_SECONDS", 0.01)
+    with Copying(url) as copying:
+        copying.commit(upvotes(2))
+        copying.catch_up()
+        with pytest.raises(TimeoutError):
+            copying.commit(upvotes(1), fault=TimeoutError())
+        copying.running.result(30)  # It ends by itself.
+    assert groups(url) == {("t", None): [("a", 2, 0)]}

@@ -9,7 +9,7 @@ import pytest
 from betarank.errors import Failure
 from betarank.settings import SETTINGS, Size
 from betarank.state.cache import Largest
-from betarank.stream import solo
+from betarank.stream import store_jobs
 from betarank.stream.memory import Memory
 from betarank.stream.status import PartitionStatus, Status
 
@@ -23,7 +23,7 @@ def worker():
     with ExitStack() as stack:
         yield (
             memory,
-            [stack.enter_context(memory.share(lambda n=n: woken.append(n))) for n in range(3)],
+            [stack.enter_context(memory.limit(lambda n=n: woken.append(n))) for n in range(3)],
             woken,
         )
 
@@ -62,7 +62,7 @@ def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough(worker, thread
     with pytest.raises(Failure, match=f"--memory 1GiB is too little for .*{cause}") as refusal:
         share.reserve(largest.nbytes, largest)
     enough = SETTINGS["memory"].metadata["form"].parse(str(refusal.value).split()[-3])
-    with Memory(enough, Status()).share(list) as larger:
+    with Memory(enough, Status()).limit(list) as larger:
         larger.fixed = share.fixed
         larger.reserve(largest.nbytes, largest)
 
@@ -71,7 +71,7 @@ def test_too_many_partitions_are_refused():
     status = Status(partitions={number: PartitionStatus() for number in range(200)})
     with (
         pytest.raises(Failure, match="too little for 200 partitions"),
-        Memory(Size(2**29), status).share(list),
+        Memory(Size(2**29), status).limit(list),
     ):
         pass
 
@@ -80,7 +80,7 @@ def test_too_many_partitions_are_refused():
     ("records", "patience", "order"), [(5000, 60, "ab"), (1, 60, "ba"), (5000, 0.01, "ba")]
 )
 def test_others_wait_for_a_job_with_many_records_but_not_for_ever(records, patience, order, monkeypatch):
-    monkeypatch.setattr(solo, "SOLO_SECONDS_MAX", patience)
+    monkeypatch.setattr(store_jobs, "ALONE_SECONDS_MAX", patience)
     done, went_on = [], threading.Event()
 
     def job():
@@ -88,7 +88,7 @@ def test_others_wait_for_a_job_with_many_records_but_not_for_ever(records, patie
         done.append("a")
 
     async def both():
-        turn = solo.Solo()
+        turn = store_jobs.StoreJobs()
         running = asyncio.create_task(turn.run(records, job))
         await asyncio.sleep(0)
         await turn.wait()

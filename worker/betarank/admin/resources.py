@@ -30,5 +30,5 @@ def resources(settings: Settings) -> Iterator[Resources]:
     preload([partial(warm_up, settings)])
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     memory = Memory(settings.memory, Status())
-    with memory.share(wake=lambda: None) as limit, kafka_faults("Run the same command again"):
+    with memory.limit(wake=lambda: None) as limit, kafka_faults("Run the same command again"):
         yield Resources(Cluster(settings), memory, limit)

@@ -48,7 +48,7 @@ def verify(settings: Settings) -> list[str]:
     with (
         closing(SqlReader(settings.database_url)) as sql,
         asyncio.Runner() as runner,  # It runs only while Kafka is read, so Ctrl-C also ends a comparison.
-        Memory(settings.memory, Status()).share(wake=lambda: None) as limit,
+        Memory(settings.memory, Status()).limit(wake=lambda: None) as limit,
         kafka_faults("Try again"),
     ):
         try:

@@ -15,7 +15,7 @@ _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def tune_allocator(memory: int) -> None:
-    """Call it before any thread starts: each would get a heap of its own, which no other can reuse."""
+    """Call it before any Python thread starts, or each gets a heap of its own that no other can reuse."""
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
         _glibc.mallopt(_M_MMAP_THRESHOLD, min(int(memory * _MAPPED_PART), _MAPPED_BYTES_MAX))
@@ -23,6 +23,6 @@ def tune_allocator(memory: int) -> None:
 
 
 def release_free_memory() -> None:
-    """Give back the free pages inside the heap too. It holds up all threads for some milliseconds."""
+    """Give back the free memory inside the heap too. It holds up the whole process for some milliseconds."""
     if _glibc:
         _glibc.malloc_trim(0)

@@ -20,7 +20,7 @@ from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import Transient, kafka_errors
 from betarank.kafka.group import Session, stay_in_group
 from betarank.kafka.topics import Topics
-from betarank.stream.shares import Share, share_out
+from betarank.stream.assignor import Holding, assign
 from betarank.stream.table import TableStore
 
 TABLE = "tallies"
@@ -38,13 +38,13 @@ class Partitions(Protocol):
 
     def assign(self, active: set[int], held: set[int]) -> None: ...
 
-    def unsettle(self) -> None: ...
+    def begin_rebalance(self) -> None: ...
 
 
 class App(faust.App):  # type: ignore[misc]
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = False
-        enable_web = False  # Its routes would show the table to anyone.
+        enable_web = False  # Faust's web routes would show the table to anyone.
 
     partitions: Partitions
 
@@ -100,7 +100,7 @@ class App(faust.App):  # type: ignore[misc]
 
 
 class _Assignor(PartitionAssignor):  # type: ignore[misc]
-    """Faust's messages, with our choice of shares. Its own can leave a worker with nothing."""
+    """It speaks Faust's protocol, but assignor.py chooses: Faust's choice can leave a worker with nothing."""
 
     def _perform_assignment(self, _: Any, members: Mapping[str, Any]) -> Any:
         votes = self.app.votes_topic
@@ -108,15 +108,15 @@ class _Assignor(PartitionAssignor):  # type: ignore[misc]
         claims = {member: self._get_client_metadata(metadata) for member, metadata in members.items()}
         self._update_member_urls(claims)
         before = {
-            member: Share(set(had.actives.get(votes, ())), set(had.standbys.get(votes, ())))
+            member: Holding(set(had.actives.get(votes, ())), set(had.standbys.get(votes, ())))
             for member, had in ((member, claim.assignment) for member, claim in claims.items())
         }
         after = {
             member: ClientAssignment(
-                actives={topic: sorted(share.active) for topic in topics},
-                standbys={topic: sorted(share.standby) for topic in topics},
+                actives={topic: sorted(holding.active) for topic in topics},
+                standbys={topic: sorted(holding.standby) for topic in topics},
             )
-            for member, share in share_out(before, self.app.conf.topic_partitions, self.replicas).items()
+            for member, holding in assign(before, self.app.conf.topic_partitions, self.replicas).items()
         }
         return self._protocol_assignments(
             after,
@@ -138,7 +138,7 @@ class _Recovery(Service):  # type: ignore[misc]
         self.completed.set()
 
     def on_partitions_revoked(self, revoked: set[Any]) -> None:
-        self.app.partitions.unsettle()
+        self.app.partitions.begin_rebalance()
 
     async def on_rebalance(self, assigned: set[Any], *_: object) -> None:
         actives = self.app.assignor.assigned_actives()

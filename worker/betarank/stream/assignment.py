@@ -9,8 +9,8 @@ from betarank.kafka.cluster import GREETING_SECONDS
 from betarank.kafka.errors import Transient
 from betarank.kafka.group import Session
 from betarank.stream.app import HEARTBEATS_A_SESSION, SESSIONS_A_REBALANCE
-from betarank.stream.lease import Worker
 from betarank.stream.partition import Partition
+from betarank.stream.shared import Worker
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Assignment:
         self._give_roles()
         self._worker.status.assigned = True
 
-    def unsettle(self) -> None:
+    def begin_rebalance(self) -> None:
         self._rebalancing = True
         self._start_no_lease()
 
@@ -94,7 +94,7 @@ class Assignment:
 
     def _start_no_lease(self) -> None:
         for partition in self._partitions.values():
-            partition.unsettle()
+            partition.begin_rebalance()
 
     async def _hold(self, number: int) -> None:
         try:

@@ -18,15 +18,15 @@ class Input:
         self.reader, self.place = reader, place
         self._trail = Trail()
         self._sought: Trail | None = None
-        """Where we had come to in an earlier topic of this name, while this one may go on with copies."""
+        """Where we had come to in an earlier topic of this name. It is kept until we are past its copies."""
 
     @property
     def has_moved(self) -> bool:
-        """Since the last `save`."""
+        """Whether anything has been read since the last `save`."""
         return self.reader.position != self.place.offset
 
     async def read(self, count: int, size: int) -> Records:
-        """As `Reader.poll`, less the copies of records that were read from an earlier topic."""
+        """As `Reader.poll`, but it leaves out copies of records that we counted in an earlier topic."""
         records, copies = await self.reader.poll(count, size), 0
         if self._sought and len(records.offset):
             try:
@@ -92,7 +92,7 @@ class Input:
     async def _trust_timestamps(
         self, sought: Trail, first: int, end: int, restamped: bool, new_key: bytes | None
     ) -> None:
-        """Make sure that a record which is newer than all that we have read is not a copy all the same."""
+        """Stop if the first record looks new, but may be a copy that was given a new timestamp."""
         if sought.newest > 1000 * time.time():
             raise self._undecided("that time has yet to come")
         while self.reader.position < end:

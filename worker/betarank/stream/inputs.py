@@ -24,7 +24,7 @@ class Inputs:
 
     @property
     def due(self) -> list[Input]:
-        """Those to read now. What was on its way during a move comes before the votes that followed it."""
+        """Those to read now. After a resize or a restore, the records that were being forwarded go first."""
         return [self.forwarded] if self.forwarded.reader.position < self._in_flight_end else list(self)
 
     @property
@@ -33,7 +33,7 @@ class Inputs:
         return {number: each.reader.position for number, each in self._votes.items()}
 
     async def resume(self, position: Position, written: int) -> None:
-        """Go on where a checkpoint of this timestamp ended. From now on the inputs save to its position."""
+        """Go on from a checkpoint's position, and save to it from now on. `written` is its timestamp."""
         topics, recreated = self._topics, position.recreated(self._topics)
         if {"changelog", "forwarded"} <= recreated:
             position.earlier_changelogs.append(position.ids["changelog"])

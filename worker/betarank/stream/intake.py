@@ -22,7 +22,7 @@ from betarank.stream import parcels
 from betarank.stream.layout import Layout
 from betarank.stream.position import Place, Position
 from betarank.stream.rejected import Rejected, rejected_batch
-from betarank.stream.solo import Solo
+from betarank.stream.store_jobs import StoreJobs
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Intake:
     partition: int
     state: PartitionState
     position: Position
-    solo: Solo
+    store_jobs: StoreJobs
     writes: dict[tuple[str, int], list[Message]] = field(default_factory=lambda: defaultdict(list))
     rejected: list[Iterable[Message]] = field(default_factory=list)
     write_bytes: int = 0
@@ -49,7 +49,7 @@ class Intake:
         return self.write_bytes + self.state.pending_bytes
 
     async def take_votes(self, origin: int, place: Place, records: Records) -> None:
-        """Records from this partition of the votes topic. They move the clock of its place."""
+        """Take in records of the partition `origin` of the votes topic, and advance its place's clock."""
         if not len(records.offset):
             return
         batch, rejects = decode(records.value)
@@ -83,7 +83,7 @@ class Intake:
         if (threads := self.state.find(batch)) is not None:
             too_late = self.state.apply(batch, times, threads)
         else:  # It may wait for the disk.
-            too_late = await self.solo.run(len(times), self.state.apply, batch, times)
+            too_late = await self.store_jobs.run(len(times), self.state.apply, batch, times)
         self.votes += int(np.count_nonzero(batch.kind == Kind.VOTE)) - len(too_late)
         if rejects or too_late:
             self._reject(Rejected(origin, records, sorted(rejects + too_late)))
@@ -95,7 +95,9 @@ class Intake:
                 self.writes[self.topics.forwarded.name, target].append((key, value, []))
                 self.write_bytes += len(value)
             self.forwards += len(rows)
-            batch.kind[rows[batch.about_threads[rows]]] = Kind.SKIP  # The others apply here too.
+            batch.kind[rows[batch.about_threads[rows]]] = (
+                Kind.SKIP
+            )  # An event about a voter applies here too.
 
     def _reject(self, rejected: Rejected) -> None:
         self.rejected.append(rejected)
@@ -109,7 +111,7 @@ class Intake:
 
 
 def _skip_applied(place: Place, records: Records, batch: Batch) -> None:
-    """Pass over the events that a restored state holds already. One about a voter does no harm twice."""
+    """Skip the events that a restored state has counted already. Those about voters are harmless twice."""
     for applied in place.applied:
         ends = np.zeros(applied.partitions, np.int64)
         ends[list(applied.ends)] = list(applied.ends.values())

@@ -1,87 +1,51 @@
-"""One worker's tenure of a partition. Its state and its producer live and die together.
+"""The time for which one worker owns a partition. The state in memory and the producer last just as long.
 
 The numbered steps are those of docs/guarantees.md.
 """
 
 import asyncio
 import logging
-import math
 import time
-from collections import Counter
 from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
 
 from betarank.errors import Failure
-from betarank.events.rejects import Reason
-from betarank.kafka.cluster import Cluster
-from betarank.kafka.producer import Producer, Writes
+from betarank.kafka.producer import Producer
 from betarank.kafka.records import BatchTooLarge
-from betarank.kafka.topics import RESTORE, Topics
+from betarank.kafka.topics import RESTORE
 from betarank.state.cache import Limit
 from betarank.state.checksums import Damaged
-from betarank.state.keys import PROBE
-from betarank.state.partition import Changes, PartitionState
-from betarank.store.database import Database
-from betarank.stream.copier import Copier
-from betarank.stream.horizon import LOOK_SECONDS, OFFSETS_SECONDS, Lookout, Settler, progress_note
+from betarank.state.partition import PartitionState
+from betarank.stream.checkpoint import TIDY_SECONDS, Checkpointer
+from betarank.stream.committed import CommittedState
+from betarank.stream.copier import Copier, Target
 from betarank.stream.input import Input
 from betarank.stream.inputs import Inputs
 from betarank.stream.intake import Intake
-from betarank.stream.layout import Layout
-from betarank.stream.memory import Memory
-from betarank.stream.pace import Pace
 from betarank.stream.position import Position
 from betarank.stream.recovery import recover
-from betarank.stream.replica import Replica, Stale
-from betarank.stream.solo import Solo
-from betarank.stream.status import PartitionStatus, Status
-from betarank.stream.table import TableStore
+from betarank.stream.replica import Replica
+from betarank.stream.settling import Settler
+from betarank.stream.shared import Worker
+from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
 
 # Seconds between checkpoints: at least, so that commits don't crowd out the work, and under a backlog.
 CHECKPOINT_SECONDS_MIN, CHECKPOINT_SECONDS_MAX = 0.025, 1.0
-# Seconds between steps of sweeping and republishing, which leaves most of the time to votes.
-TIDY_SECONDS = 0.1
-# Records of the votes topic that cost as much as one parcel does by itself.
+# One record of the forwarded topic costs about as much as this many of the votes topic, even if it is small.
 _PARCEL_RECORDS = 60
-
-
-@dataclass
-class Worker:
-    """What a worker's partitions share."""
-
-    cluster: Cluster
-    topics: Topics
-    """As last seen. Partitions can be added to them."""
-    layout: Layout
-    database: Database
-    table: TableStore
-    memory: Memory
-    status: Status
-    nulls_kept_seconds: float
-    solo: Solo = field(default_factory=Solo)
-
-    @cached_property
-    def lookout(self) -> Lookout:
-        return Lookout(self.cluster, self.topics, self.layout)
 
 
 class Lease:
     def __init__(self, worker: Worker, partition: int, status: PartitionStatus, replica: Replica) -> None:
         self._worker, self._partition, self._status, self._replica = worker, partition, status, replica
-        self._settings, self._topics = worker.cluster.settings, worker.topics
-        self._producer = Producer(worker.cluster, f"{self._settings.prefix}-{partition}")
-        self._inputs = Inputs(worker.cluster, worker.topics, worker.layout, partition)
-        self._pace = Pace(worker.memory, self._settings.top)
-        self._committed, self._wake = asyncio.Lock(), asyncio.Event()
-        self._stopping, self._sql_ahead = False, 0
-        self._read_to: int | None = None
-        self._shown: dict[int, int] = {}
-        """The offsets that the group was last given."""
-        self._shown_at, self._tidied_at = -math.inf, 0.0
+        self._producer = Producer(worker.cluster, f"{worker.cluster.settings.prefix}-{partition}")
+        self._topics, self._inputs = (
+            worker.topics,
+            Inputs(worker.cluster, worker.topics, worker.layout, partition),
+        )
+        self._wake, self._stopping = asyncio.Event(), False
+        self._checkpointer: Checkpointer
 
     def stop(self) -> None:
         """Let `run` return after one more checkpoint."""
@@ -94,83 +58,86 @@ class Lease:
     async def run(self) -> None:
         worker, replica, loop = self._worker, self._replica, asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
-            limit = stack.enter_context(
-                worker.memory.share(lambda: loop.call_soon_threadsafe(self._wake.set))
-            )
+            limit = stack.enter_context(worker.memory.limit(lambda: loop.call_soon_threadsafe(self.wake)))
             stack.push_async_callback(self._producer.close)
             stack.callback(self._inputs.close)
             await self._producer.start()  # 1. From here on, no earlier owner can commit.
             await replica.catch_up()  # 2. So this is all that was ever committed.
             replica.reader.close()
-            self._read_to = replica.reader.position
+            self._checkpointer = Checkpointer(worker, self._producer, replica, self._inputs)
             try:
-                state, position, copier = await self._open(limit)
+                state, position, committed, copier = await self._open(limit)
             except Damaged as damage:
                 if not replica.is_fresh:
-                    raise  # The local store may be at fault.
-                await self._probe()
+                    raise  # The local store may be at fault, so it is cleared and filled again.
+                await self._checkpointer.probe()
                 raise Failure(
                     f"in {replica.reader.name}, {damage}, so its tallies can't be trusted: {RESTORE}"
                 ) from None
             self._status.role = "active"
-            self._count_state(state)
+            self._report_size(state)
             log.info("partition %d is active at checkpoint %d", self._partition, state.head.checkpoint)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(copier.run())
-                with closing(Settler(self._worker.lookout, state, self._status)) as settler:
-                    await self._lead(state, position, copier, settler)
+                with closing(Settler(worker.progress, state, self._status)) as settler:
+                    await self._lead(state, position, committed, settler)
                 copier.stop()
 
-    async def _open(self, limit: Limit) -> tuple[PartitionState, Position, Copier]:
+    async def _open(self, limit: Limit) -> tuple[PartitionState, Position, CommittedState, Copier]:
         """Check and open the stored state, and commit a first checkpoint."""
         worker = self._worker
         state, position = await recover(self._replica, self._topics, worker.layout, limit)
         await self._inputs.resume(position, self._replica.timestamp)
-        copier = Copier(
-            worker.database, self._settings.prefix, self._partition, worker.layout, state, worker.memory,
-            worker.solo, self._committed, self._status, self._doubt,
-        )  # fmt: skip
+        committed = CommittedState(state, self._wake)
+        target = Target(worker.database, worker.cluster.settings.prefix, self._partition, worker.layout)
+        copier = Copier(target, committed, worker.memory, worker.store_jobs, self._status)
         await copier.check_mark()
-        await self._refuse_sql_ahead(state)
-        await self._checkpoint(self._intake(state, position))
+        await self._refuse_sql_ahead(committed, state)
+        await self._checkpointer.commit(self._intake(state, position), with_offsets=True)
         if state.head.migration:
             log.info("partition %d is being converted from stored format 1. Its votes wait", self._partition)
         while state.head.migration:
             await asyncio.sleep(self._producer.throttled_until - time.monotonic())
-            await self._checkpoint(self._intake(state, position))
-        return state, position, copier
-
-    def _intake(self, state: PartitionState, position: Position) -> Intake:
-        return Intake(self._topics, self._worker.layout, self._partition, state, position, self._worker.solo)
+            await self._checkpointer.commit(self._intake(state, position), with_offsets=False)
+        return state, position, committed, copier
 
     async def _lead(
-        self, state: PartitionState, position: Position, copier: Copier, settler: Settler
+        self, state: PartitionState, position: Position, committed: CommittedState, settler: Settler
     ) -> None:
+        checkpointer, inputs = self._checkpointer, self._inputs
         while not self._stopping:
-            await self._inputs.add_new(self._worker.topics.votes)
-            await self._wait_for_work(state)
-            await self._committed.acquire()  # An error leaves it held: SQL must never see that state.
-            await self._refuse_sql_ahead(state)
-            start, intake = time.monotonic(), self._intake(state, position)
-            await self._take_in(intake, start)  # 3. In memory only.
-            settler.step(self._inputs.forwarded.reader)
-            if any(each.has_moved for each in self._inputs) or state.untidy or self._offsets_are_due():
-                await self._checkpoint(intake)  # 4. Before this, nothing has happened; after it, all has.
-            state.shrink()
-            self._count_state(state)
-            self._status.unpublished_since = None
-            self._committed.release()
-            copier.notify(start)  # 5. Lost in a crash: the next owner rewrites what is newer than the mark.
+            await inputs.add_new(self._worker.topics.votes)
+            await self._wait_for_work(has_own_work=state.untidy or settler.is_urgent)
+            async with committed.changing():
+                await self._refuse_sql_ahead(committed, state)
+                start, intake = time.monotonic(), self._intake(state, position)
+                await self._take_in(intake, start)  # 3. In memory only.
+                committed.has_backlog = any(each.reader.behind for each in inputs)
+                settler.step(inputs.forwarded.reader)
+                is_due = checkpointer.offsets_are_due(are_awaited=settler.is_urgent, is_last=self._stopping)
+                if is_due or state.untidy or any(each.has_moved for each in inputs):
+                    await checkpointer.commit(intake, with_offsets=is_due)  # 4. One transaction.
+                state.shrink()
+                self._report_size(state)
+                self._status.unpublished_since = None
+                if committed.has_unsent:
+                    self._status.unstored_since = self._status.unstored_since or start
+            # 5. The copier takes its turn. What a crash keeps from SQL, the next owner finds by SQL's mark.
             await asyncio.sleep(start + CHECKPOINT_SECONDS_MIN - time.monotonic())
 
-    async def _wait_for_work(self, state: PartitionState) -> None:
-        """Returns at least as often as a fetch does, once a quota lets us write again."""
+    def _intake(self, state: PartitionState, position: Position) -> Intake:
+        worker = self._worker
+        return Intake(self._topics, worker.layout, self._partition, state, position, worker.store_jobs)
+
+    async def _wait_for_work(self, *, has_own_work: bool) -> None:
+        """Wait for a fetch, which returns within seconds even if it is empty."""
         woken = asyncio.create_task(self._wake.wait())
         try:
+            # A quota's delay is waited out here. Inside a transaction, it could time the transaction out.
             if (throttle := self._producer.throttled_until - time.monotonic()) > 0:
-                await asyncio.wait([woken], timeout=throttle)  # Within a transaction it would time that out.
+                await asyncio.wait([woken], timeout=throttle)
             waits = [woken, *(each.reader.fetching() for each in self._inputs.due)]
-            timeout = TIDY_SECONDS if state.untidy or self._status.erasure_waiting_since else None
+            timeout = TIDY_SECONDS if has_own_work else None
             await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
             woken.cancel()
@@ -187,15 +154,15 @@ class Lease:
             self._status.lag = sum(each.reader.lag for each in self._inputs)
             backlog = [reader.fetching() for reader in readers if reader.behind]
             left = start + CHECKPOINT_SECONDS_MAX - time.monotonic()
-            if not backlog or left <= 0 or intake.pending_bytes > self._pace.budget:
+            if not backlog or left <= 0 or intake.pending_bytes > self._checkpointer.pace.budget:
                 return
             if not any(fetch.done() for fetch in backlog):
                 await asyncio.wait(backlog, timeout=left, return_when=asyncio.FIRST_COMPLETED)
 
     async def _take_step(self, source: Input, intake: Intake) -> None:
-        """A few milliseconds' work, in this partition's turn."""
-        await self._worker.solo.wait()
-        count, size = self._pace.step
+        """Take in a few milliseconds' worth of records, once it is this partition's turn."""
+        await self._worker.store_jobs.wait()
+        count, size = self._checkpointer.pace.step
         if source is self._inputs.forwarded:
             await intake.take_forwarded(await source.read(count // _PARCEL_RECORDS, size // 4))
             return
@@ -204,100 +171,16 @@ class Lease:
         except BatchTooLarge as error:
             intake.reject_batch(source.reader.partition, error)
 
-    async def _checkpoint(self, intake: Intake) -> None:
-        topics, partition, start, position = self._topics, self._partition, time.monotonic(), intake.position
-        if tidy := start - self._tidied_at >= TIDY_SECONDS:
-            self._tidied_at = start
-        position.ids = {role: topic.id for role, topic in topics._asdict().items()}
-        position.timestamp, position.store_bytes = time.time_ns() // 10**6, self._replica.store.nbytes
-        for each in self._inputs:
-            each.save()
-        state, layout, pace, estimate = intake.state, self._worker.layout, self._pace, intake.pending_bytes
-        position.save(state.head)
-        state.head.rejects = dict(intake.rejects + Counter(state.head.rejects))
-        changes = await self._worker.solo.run(
-            state.dirty_threads, state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
-        )
-        intake.writes[topics.changelog.name, partition] += [(*record, ()) for record in changes.changelog]
-        for target, rankings in layout.place_rankings(partition, changes.rankings).items():
-            intake.writes[topics.rankings.name, target] += rankings
-        shown = {
-            (topics.votes.name, number): (place.offset, progress_note(topics.votes, layout, place.clock))
-            for number, place in (position.votes.items() if self._offsets_are_due() else ())
-        }
-        writing, for_rejected = (
-            time.monotonic(),
-            (topics.rejected.name, partition % len(topics.rejected.leaders)),
-        )
-        rejected = {for_rejected: chain(*intake.rejected)} if intake.rejected else {}
-        landed = await self._commit({**intake.writes, **rejected}, shown, position.timestamp)
-        if shown:
-            self._shown, self._shown_at = self._inputs.offsets, start
-        pace.adjust(
-            max(time.monotonic(), self._producer.throttled_until) - writing,
-            wanted_more=estimate > pace.budget // 4 or changes.wants_more or state.untidy,
-        )
-        # Lost in a crash, or with the disk: the next owner reads these records from the changelog.
-        await self._worker.solo.run(
-            len(changes.changelog), self._replica.write_committed, changes.changelog, landed
-        )
-        self._count(intake, changes, time.monotonic() - start)
-
-    async def _commit(
-        self, writes: Writes, offsets: dict[tuple[str, int], tuple[int, str]], timestamp: int | None = None
-    ) -> int:
-        """Returns the offset of the first record written to the changelog."""
-        changelog, read_to = self._topics.changelog.name, self._read_to
-        await self._producer.begin()
-        landed = await self._producer.write(writes, timestamp)
-        # A broker that has just lost leadership can report an old end offset, so recovery may have stopped
-        # short. If our first write lands past the offset that we read to, recover again.
-        if read_to is not None and landed[changelog, self._partition] > read_to:
-            raise Stale(f"{changelog}[{self._partition}] goes on after offset {read_to}")
-        await self._producer.commit(self._settings.prefix, offsets)
-        self._read_to = None
-        return landed[changelog, self._partition]
-
-    async def _probe(self) -> None:
-        """Before we blame the changelog, make sure that we still own it and have read all of it."""
-        await self._commit({(self._topics.changelog.name, self._partition): [(PROBE, None, [])]}, {})
-
-    async def _refuse_sql_ahead(self, state: PartitionState) -> None:
-        """SQL is usually ahead because a later owner has written to it. Then the probe fails."""
-        if self._sql_ahead > state.head.checkpoint:
-            await self._probe()
+    async def _refuse_sql_ahead(self, committed: CommittedState, state: PartitionState) -> None:
+        """SQL is usually ahead because a later owner has written to it. Then the probe finds us fenced."""
+        if committed.sql_checkpoint > state.head.checkpoint:
+            await self._checkpointer.probe()
             raise Failure(
-                f"the database is at checkpoint {self._sql_ahead} of partition {self._partition}, "
+                f"the database is at checkpoint {committed.sql_checkpoint} of partition {self._partition}, "
                 "which the changelog has lost. Give the worker an empty database to go on from Kafka"
             )
 
-    def _offsets_are_due(self) -> bool:
-        """The group's offsets cost two more requests, so only a waiting erasure gets them often."""
-        age, moved = time.monotonic() - self._shown_at, self._inputs.offsets != self._shown
-        if self._status.erasure_waiting_since:  # Even unmoved: someone may have reset or deleted the group.
-            return age >= (LOOK_SECONDS if moved else OFFSETS_SECONDS) or (moved and self._stopping)
-        return moved and (age >= OFFSETS_SECONDS or self._stopping)
-
-    def _doubt(self, checkpoint: int) -> None:
-        self._sql_ahead = checkpoint
-        self._wake.set()
-
-    def _count(self, intake: Intake, changes: Changes, seconds: float) -> None:
-        total = self._worker.status
-        for reason, (partition, offset) in intake.first_rejects.items():
-            if not total.rejects[reason]:  # The record itself stays out of the log, as it may name a voter.
-                log.log(
-                    logging.INFO if reason == Reason.THREAD_CLOSED else logging.WARNING,
-                    "rejected %s[%d] at offset %d as %s: see %s. More of this kind are only counted",
-                    *(self._topics.votes.name, partition, offset, reason, self._topics.rejected.name),
-                )
-        total.votes += intake.votes
-        total.forwards += intake.forwards
-        total.rejects.update(intake.rejects)
-        total.drops.update(changes.drops)
-        total.checkpoint_seconds.observe(seconds)
-
-    def _count_state(self, state: PartitionState) -> None:
+    def _report_size(self, state: PartitionState) -> None:
         status, head, cache = self._status, state.head, state.cache
         status.comments, status.voter_records = head.comments, head.voter_records
         status.state_bytes, status.store_bytes = cache.nbytes, self._replica.store.nbytes

@@ -13,7 +13,7 @@ from betarank.stream.status import Status
 
 # Bytes that the process takes with no state. It is about 150 MiB, and the rest is for fetches and HTTP.
 FIXED_BYTES = 230 * 2**20
-# Bytes of buffers for each partition that the worker holds: its batches, and its local store's pages.
+# Bytes of buffers for each partition that the worker holds: its batches, and what LMDB holds while it writes.
 PARTITION_BYTES = 3 * 2**19
 # Bytes that must be left after those.
 _FREE_BYTES_MIN = 2**26
@@ -28,16 +28,16 @@ SQL_ROWS_MAX = 100_000
 LARGEST_PART = 0.65
 # Seconds that a large thread waits for other partitions to make room. They may be waiting for Kafka.
 _WAIT_SECONDS_MAX = 5
-# Bytes of a dropped cache from which it pays to hand free pages back to the system.
+# Bytes of a dropped cache from which it pays to hand free memory back to the system.
 _RELEASED_BYTES_MIN = 2**23
 
 
 class Memory:
-    """When the caches are full together, the one that has lasted longest is dropped. It is thread-safe."""
+    """When the partitions' caches are full together, the oldest is dropped. Any Python thread may call it."""
 
     def __init__(self, total: int, status: Status, database_bytes: int = 0) -> None:
         self._total, self._status, self._database_bytes = total, status, database_bytes
-        self._shares: list[Share] = []
+        self._limits: list[SharedLimit] = []
         """The oldest cache first."""
         self._lock, self._unused = threading.Lock(), 0.0
 
@@ -47,7 +47,7 @@ class Memory:
 
     @property
     def cache_bytes_each(self) -> float:
-        return self.cache_bytes / max(len(self._shares), 1)
+        return self.cache_bytes / max(len(self._limits), 1)
 
     @property
     def checkpoint_bytes(self) -> int:
@@ -60,40 +60,40 @@ class Memory:
 
     @property
     def sql_rows(self) -> int:
-        return min(SQL_ROWS_MAX, int(self._free * _SQL / _SQL_ROW_BYTES / max(len(self._shares), 1)))
+        return min(SQL_ROWS_MAX, int(self._free * _SQL / _SQL_ROW_BYTES / max(len(self._limits), 1)))
 
     @contextmanager
-    def share(self, wake: Callable[[], object]) -> Iterator["Share"]:
-        """A partition's part. Any thread may call `wake`, to have the partition look at its `room`."""
+    def limit(self, wake: Callable[[], object]) -> Iterator["SharedLimit"]:
+        """A partition's limit. `wake` is called, from any Python thread, when it should drop its cache."""
         if self._free < _FREE_BYTES_MIN:
             raise Failure(
                 f"--memory {self._total} is too little for {len(self._status.partitions)} partitions: add "
                 f"workers, or start with --memory {Size(self._total - self._free + 2 * _FREE_BYTES_MIN)}"
             )
-        share = Share(self, wake)
+        limit = SharedLimit(self, wake)
         with self._lock:
-            self._shares.append(share)
+            self._limits.append(limit)
         try:
-            yield share
+            yield limit
         finally:
             with self._lock:
-                self._shares.remove(share)
+                self._limits.remove(limit)
 
     def balance(self) -> float:
-        """Ask for drops until what stays would fit. Returns the bytes that are free before those."""
+        """Ask partitions to drop their caches until the rest would fit. Returns the bytes now free."""
         with self._lock:
-            self._unused = self.cache_bytes - sum([each.held for each in self._shares])
+            self._unused = self.cache_bytes - sum([each.held for each in self._limits])
             if self._unused < 0:
                 self._ask_for_drops()
             return self._unused
 
-    def put_last(self, share: "Share") -> None:
+    def put_last(self, limit: "SharedLimit") -> None:
         with self._lock:
-            self._shares.sort(key=lambda each: each is share)
+            self._limits.sort(key=lambda each: each is limit)
 
     def refuse_too_large(self, largest: Largest) -> None:
         with self._lock:
-            roster = sum(each.fixed for each in self._shares)
+            roster = sum(each.fixed for each in self._limits)
         if largest.nbytes + roster > self._free * _CACHES * LARGEST_PART:
             enough = self._total - self._free + 1.25 * (largest.nbytes + roster) / _CACHES / LARGEST_PART
             thread = f"thread {largest.thread.decode()!r}, which has {largest.comments:,} comments"
@@ -104,8 +104,8 @@ class Memory:
             )
 
     def _ask_for_drops(self) -> None:
-        excess = -self._unused - sum(each.held - each.fixed for each in self._shares if each.must_drop)
-        for each in self._shares:
+        excess = -self._unused - sum(each.held - each.fixed for each in self._limits if each.must_drop)
+        for each in self._limits:
             if excess > 0 and each.is_filled and not each.must_drop:
                 excess, each.must_drop = excess - each.held + each.fixed, True
                 each.wake()
@@ -117,7 +117,7 @@ class Memory:
         )
 
 
-class Share(Limit):
+class SharedLimit(Limit):
     def __init__(self, memory: Memory, wake: Callable[[], object]) -> None:
         super().__init__()
         self._memory, self.wake = memory, wake
@@ -128,7 +128,7 @@ class Share(Limit):
         return self._memory.cache_bytes_each
 
     def room(self, held: int) -> float:
-        """A little more than is free, as the caches that must go are soon gone."""
+        """It gives a little more than is free, since the caches that were asked to drop will soon be gone."""
         self.held = held
         free = self._memory.balance() + self._memory.cache_bytes / 16
         return -1 if self.must_drop else max(free, self.share / 8 + self.fixed - held)
@@ -136,7 +136,7 @@ class Share(Limit):
     def reserve(self, needed: int, largest: Largest) -> None:
         self._memory.refuse_too_large(largest)
         deadline = time.monotonic() + _WAIT_SECONDS_MAX
-        # Only an empty cache gets here without room, and nobody asks that to drop.
+        # If there is no room, this cache is empty, so it can only wait for the others to drop theirs.
         while self.room(needed) < 0 and not self.is_filled and time.monotonic() < deadline:
             time.sleep(0.01)
         if not self.is_filled:

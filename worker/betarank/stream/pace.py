@@ -15,7 +15,7 @@ _EVENT_BYTES = 1024
 
 
 class Pace:
-    """A budget that starts small, grows while Kafka keeps up, and falls when it doesn't."""
+    """A budget of bytes. It starts small, grows while Kafka keeps up, and falls when a quota slows us."""
 
     def __init__(self, memory: Memory, top: int) -> None:
         self._event_bytes = max(_EVENT_BYTES, top * _EVENT_BYTES // 100)

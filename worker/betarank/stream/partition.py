@@ -8,8 +8,9 @@ from betarank.disk.local_store import LocalStore
 from betarank.kafka.errors import Transient
 from betarank.kafka.reader import OutOfRange, Reader
 from betarank.state.checksums import Damaged
-from betarank.stream.lease import Lease, Worker
+from betarank.stream.lease import Lease
 from betarank.stream.replica import Replica, Stale
+from betarank.stream.shared import Worker
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
@@ -38,8 +39,8 @@ class Partition:
         if self._task and not active and (self.lease or not held):
             self._task.cancel()
 
-    def unsettle(self) -> None:
-        """The group is rebalancing. A lease goes on, as the next owner will fence it, but none starts."""
+    def begin_rebalance(self) -> None:
+        """The group is rebalancing, so start no lease. One that is running goes on until it is fenced."""
         self._may_lead.clear()
 
     async def run(self) -> None:
@@ -55,7 +56,7 @@ class Partition:
             if not self._task.cancelled():
                 self._task.result()
             self._task = None
-            gc.collect()  # A lease's state hangs in cycles with the error that ended it.
+            gc.collect()  # The error that ended a lease keeps its state alive, in a reference cycle.
 
     @property
     def _waiting_role(self) -> str:
@@ -72,7 +73,9 @@ class Partition:
             level = logging.WARNING if is_fault else logging.DEBUG
             log.log(level, "partition %d starts again after %s", self._number, first_error(errors))
         if self._held:
-            await asyncio.sleep(2 * self._heartbeat)  # Time for a zombie to learn that it is out.
+            await asyncio.sleep(
+                2 * self._heartbeat
+            )  # If the group has moved on without us, we learn it meanwhile.
 
     async def _follow_then_lead(self, store: LocalStore) -> None:
         worker, status = self._worker, self.status

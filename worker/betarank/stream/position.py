@@ -8,7 +8,7 @@ from betarank.stream.trail import Trail
 
 
 class Applied(msgspec.Struct):
-    """Records ahead of a place that a restored state holds already, as it had been forwarded them."""
+    """Records beyond a place that a restored state has counted already, because they were forwarded to it."""
 
     partitions: int
     """The count that the backup had."""
@@ -32,7 +32,7 @@ class Place(msgspec.Struct, omit_defaults=True):
 
 
 class Position(msgspec.Struct, omit_defaults=True):
-    """The group's offsets never decide where to read."""
+    """It alone decides where a partition reads on. The consumer group's offsets never do."""
 
     partitions: int
     rankings: int

@@ -29,7 +29,10 @@ class _Executor(ThreadPoolExecutor):
 
 
 async def take_pulse(status: Status) -> NoReturn:
-    """A checkpoint is stuck only if it computes. A restart would not help one that waits for Kafka."""
+    """Keep `status.beat` fresh, unless a checkpoint has been computing for long.
+
+    One that is waiting for Kafka doesn't count, since restarting the worker would not help it.
+    """
     asyncio.get_running_loop().set_default_executor(executor := _Executor())
     while True:
         due = time.monotonic() + SAMPLE_SECONDS

@@ -59,7 +59,8 @@ def _refuse_other_layout(position: Position, topics: Topics, layout: Layout) -> 
 async def _begin(cluster: Cluster, topics: Topics, layout: Layout, partition: int) -> tuple[int, int] | None:
     """Make sure that a partition with no state is new, and return the key for its voters' ids.
 
-    Partition 0 begins first. So either all begin or none, and they share one key.
+    The other partitions wait for partition 0's first checkpoint, and take the key from it. If partition 0
+    refuses to begin, none does.
     """
     first = await _first_head(cluster, topics) if partition else None
     if first and (position := Position.of(first, 0)):

@@ -18,7 +18,7 @@ from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)
 
-# Offsets after a head that need hold no record: its transaction's marker, and one of a fence.
+# Offsets after a head that may hold no record: its transaction's marker, and the marker of a fence.
 _MARKERS = 2
 _AHEAD = "it is ahead of the changelog"
 
@@ -28,7 +28,7 @@ class Stale(Exception):
 
 
 class Replica:
-    """`Damaged` means that the store must be cleared. If it `is_fresh`, the changelog is at fault."""
+    """If it raises `Damaged`, clear the store and fill it again. If it `is_fresh`, that would not help."""
 
     def __init__(
         self, reader: Reader, store: LocalStore, nulls_kept_seconds: float, status: PartitionStatus
@@ -36,10 +36,10 @@ class Replica:
         self.reader, self.store, self._status, self._nulls_kept = reader, store, status, nulls_kept_seconds
         kept = store.bookmark
         self._was_empty = self.is_fresh = kept is None
-        """Whether the store is being filled from the changelog's start, with no time to come to harm."""
+        """Whether the store has just been filled from nothing, so that any damage is the changelog's."""
         if self._was_empty:
             store.clear()
-        self._bookmark = kept or Bookmark(0, time.time())  # Wall time counts suspension.
+        self._bookmark = kept or Bookmark(0, time.time())  # Wall time, as it goes on while a machine sleeps.
         self.timestamp = 0
         """That of the last record read."""
         self._ends_in_head = False
@@ -53,7 +53,9 @@ class Replica:
                 await asyncio.wait([self.reader.fetching(), waiting], return_when=asyncio.FIRST_COMPLETED)
                 if not until.is_set():
                     await self.read()
-                    if not self.reader.behind:  # Larger fetches are cheaper, and this is soon made up.
+                    if (
+                        not self.reader.behind
+                    ):  # Fewer, larger fetches are cheaper. A standby may lag so much.
                         await asyncio.wait([waiting], timeout=0.2)
         finally:
             waiting.cancel()

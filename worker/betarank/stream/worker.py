@@ -21,10 +21,10 @@ from betarank.stream.allocator import release_free_memory
 from betarank.stream.app import App
 from betarank.stream.assignment import Assignment
 from betarank.stream.layout import check_layout, last_heads, stored_layout
-from betarank.stream.lease import Worker
 from betarank.stream.memory import Memory
 from betarank.stream.partition import first_error
 from betarank.stream.pulse import take_pulse
+from betarank.stream.shared import Worker
 from betarank.stream.status import Status
 from betarank.stream.stored_method import check_stored_method
 from betarank.stream.warm_up import warm_up, warm_up_migration

@@ -6,22 +6,22 @@ from math import ceil
 from typing import NamedTuple
 
 
-class Share(NamedTuple):
+class Holding(NamedTuple):
     active: set[int]
     standby: set[int]
 
 
-def share_out(before: Mapping[str, Share], partitions: int, standbys: int) -> dict[str, Share]:
-    """Each worker's new share, from the one that it says it had.
+def assign(before: Mapping[str, Holding], partitions: int, standbys: int) -> dict[str, Holding]:
+    """Each worker's new partitions, from those that it says it had.
 
     The counts of active partitions differ by at most one. As few move as that allows, and those go to a
     standby if one has room. It takes time in proportion to partitions * workers * standbys.
 
-    >>> share_out({"old": Share({0, 1}, set()), "new": Share(set(), set())}, partitions=2, standbys=1)
-    {'old': Share(active={1}, standby={0}), 'new': Share(active={0}, standby={1})}
+    >>> assign({"old": Holding({0, 1}, set()), "new": Holding(set(), set())}, partitions=2, standbys=1)
+    {'old': Holding(active={1}, standby={0}), 'new': Holding(active={0}, standby={1})}
     """
     owners = _choose_owners(before, partitions)
-    after = {worker: Share(set(), set()) for worker in before}
+    after = {worker: Holding(set(), set()) for worker in before}
     for partition, owner in owners.items():
         after[owner].active.add(partition)
     if standbys := min(standbys, len(before) - 1):
@@ -30,14 +30,15 @@ def share_out(before: Mapping[str, Share], partitions: int, standbys: int) -> di
     return after
 
 
-def _choose_owners(before: Mapping[str, Share], partitions: int) -> dict[int, str]:
+def _choose_owners(before: Mapping[str, Holding], partitions: int) -> dict[int, str]:
     # A worker that was cut off may still claim a partition that another has taken. Only one claim counts.
-    claims = {partition: worker for worker, share in before.items() for partition in share.active}
+    claims = {partition: worker for worker, holding in before.items() for partition in holding.active}
     owners = {partition: claims[partition] for partition in range(partitions) if partition in claims}
     orphans = set(range(partitions)) - owners.keys()
     load = Counter(owners.values())
 
-    # Those get one more who have it already, and then those who stand by for the most orphans.
+    # If the count doesn't divide, some workers get one more. First come those that have that many now, and
+    # then those that are the standby of the most partitions with no owner.
     least, extra = divmod(partitions, len(before))
     in_line = sorted(
         before, key=lambda worker: (load[worker] <= least, -len(before[worker].standby & orphans))
@@ -61,12 +62,12 @@ def _choose_owners(before: Mapping[str, Share], partitions: int) -> dict[int, st
 
 
 def _choose_standbys(
-    before: Mapping[str, Share], owners: dict[int, str], standbys: int
+    before: Mapping[str, Holding], owners: dict[int, str], standbys: int
 ) -> set[tuple[int, str]]:
     """Pairs of a partition and a worker.
 
     An owner's partitions are spread over all the others. If it dies they each take a few, and each has
-    those warm. A standby stays unless it has more than its part, of one owner's partitions or of all.
+    a copy of those. A standby stays unless it has more than its part, of one owner's partitions or of all.
     """
     chosen: set[tuple[int, str]] = set()
     copies, following, following_owner = Counter[int](), Counter[str](), Counter[tuple[str, str]]()
@@ -84,8 +85,8 @@ def _choose_standbys(
         following[worker] += 1
         following_owner[worker, owners[partition]] += 1
 
-    for worker, share in before.items():
-        for partition in sorted(share.standby & owners.keys()):
+    for worker, holding in before.items():
+        for partition in sorted(holding.standby & owners.keys()):
             owner = owners[partition]
             if worker != owner and copies[partition] < standbys and not is_full(worker, owner):
                 choose(partition, worker)

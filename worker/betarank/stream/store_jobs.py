@@ -1,7 +1,8 @@
-"""Running the work that uses a local store in a thread, while the rest of the worker's work waits.
+"""Running the work that reads or writes a local store in an executor, so that a slow disk stalls no other.
 
-LMDB lets go of the GIL for every record. If another thread wants it, each record then costs a switch of
-threads, which takes ten times as long as reading the record.
+LMDB releases the GIL for every record. If another Python thread wants the GIL meanwhile, each record costs a
+context switch, which takes ten times as long as reading it. So a large job runs alone: the partitions stop
+decoding votes until it is done.
 """
 
 import asyncio
@@ -12,29 +13,29 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Seconds that the others wait for one job. A longer one, or one that waits for the disk, goes on beside them.
-SOLO_SECONDS_MAX = 0.5
-# Records from which a job runs alone. One with fewer may still take long, in kernels that need no GIL.
+ALONE_SECONDS_MAX = 0.5
+# Records from which a job runs alone. One with fewer may still take long, but in kernels that need no GIL.
 _RECORDS_MIN = 1000
 
 
-class Solo:
+class StoreJobs:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
 
     async def run(self, records: int, job: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
-        """The job reads or writes about so many records."""
+        """Run a job that reads or writes about so many records."""
         if records < _RECORDS_MIN:
             return await asyncio.to_thread(job, *arguments, **options)
         async with self._lock:
             running = asyncio.create_task(asyncio.to_thread(job, *arguments, **options))
             try:
-                await asyncio.wait([running], timeout=SOLO_SECONDS_MAX)
+                await asyncio.wait([running], timeout=ALONE_SECONDS_MAX)
             except asyncio.CancelledError:
                 running.cancel()
                 raise
         return await running
 
     async def wait(self) -> None:
-        """Until the jobs that have been asked for are done."""
+        """Wait until the large jobs that have been asked for are done."""
         async with self._lock:
             pass
