@@ -78,13 +78,17 @@ class Connector:
                 records.append((table, self._encode(self._key(table, row)), None))
         return records
 
-    def snapshot(self, *rows, finished=True):
+    def snapshot(self, *rows, finished=True, at_a_signal=False):
         """Its position is above that of all changes before it, and of those after it too."""
         position, records = 10**9 + next(self._positions), []
+        source = {"lsn": position, "sequence": json.dumps(["1" if at_a_signal else None, str(position)])}
         for at, (table, row) in enumerate(rows):
             mark = "first" if not at else "true" if rows[at - 1][0] == table else "first_in_data_collection"
-            mark = "last" if finished and at and at == len(rows) - 1 else mark
-            records.append(self._record("r", table, row, {"snapshot": mark, "lsn": position}))
+            if at and at + 1 < len(rows) and rows[at + 1][0] != table:
+                mark = "last_in_data_collection"
+            elif at and at + 1 == len(rows) and finished:
+                mark = "last"
+            records.append(self._record("r", table, row, source | {"snapshot": mark}))
         return records
 
     def again(self, records):

@@ -44,11 +44,13 @@ def test_what_it_has_learnt_outlasts_a_kill_its_disk_and_the_change_topics(sqlit
     assert "filled anew" in bridge.output()
     assert (bridge.metric("comments"), bridge.metric("waiting_events")) == (3, 0)
 
-    # A second snapshot wins over older changes, and a slow transaction with a lower LSN wins over it.
-    publish(site, connector.snapshot(vote(8, 10, -1), vote(1, 10), vote(2, 10), comment(10, 1), post(1)))
+    # A snapshot of some rows wins over older changes, and a slow transaction with a lower LSN wins over it.
+    publish(
+        site, connector.snapshot(vote(8, 10, -1), vote(1, 10), vote(2, 10), vote(4, 10), at_a_signal=True)
+    )
     publish(site, connector.write(vote(1, 10, -1)) + connector.delete(post(2)))
     site.settles_on({("1", None): [("10", 3, 3)]})
-    eventually(lambda: "has a new snapshot" in bridge.output())
+    eventually(lambda: "takes no row back" in bridge.output())
 
     later = Bridge(site, data="other")
     later.wait_until_ready()
@@ -58,16 +60,25 @@ def test_what_it_has_learnt_outlasts_a_kill_its_disk_and_the_change_topics(sqlit
     assert not site.rejected()
 
 
-def test_rows_deleted_between_two_attempts_at_the_first_snapshot_are_taken_back(sqlite_site):
+def test_rows_that_were_deleted_while_connect_was_down_are_taken_back_by_its_next_snapshot(sqlite_site):
     site, connector = sqlite_site, Connector()
     site.worker(ready=False)
     votes, comments = [vote(n, 10) for n in range(40)], [comment(n, 1) for n in (10, 11, 12)]
     publish(site, connector.snapshot(*comments, *votes[:30], finished=False))
-    Bridge(site)
+    bridge = Bridge(site)
     site.settles_on({("1", None): [("10", 30, 0), ("11", 0, 0), ("12", 0, 0)]})
     publish(site, connector.snapshot(*comments, *votes[5:35], finished=False))
     publish(site, connector.snapshot(*comments[:2], *votes[10:]) + connector.write(vote(0, 10, -1)))
     site.settles_on({("1", None): [("10", 30, 1), ("11", 0, 0)]})
+
+    publish(site, connector.write(vote(50, 11), vote(51, 11)))
+    publish(site, connector.snapshot(*comments[:2], *votes[15:], vote(51, 11)))
+    site.settles_on({("1", None): [("10", 25, 0), ("11", 1, 0)]})
+
+    # One that is much smaller is not trusted to be of the whole table, whatever it says.
+    publish(site, connector.snapshot(vote(15, 10, -1), *votes[16:20]))
+    eventually(lambda: "takes no row back" in bridge.output())
+    site.settles_on({("1", None): [("10", 24, 1), ("11", 1, 0)]})
 
 
 def test_mistakes_stop_it_with_their_cause_and_lose_nothing(sqlite_site):

@@ -35,10 +35,8 @@ class Change(msgspec.Struct, gc=False):
     """The row before an update, if the table has REPLICA IDENTITY FULL."""
     time: int = 0
     """When the connector handled the change, in microseconds since 1970. A tombstone has 0."""
-    snapshot: str | None = None
-    """For a snapshot's row, Debezium's word for its place: `first`, `true`, `last` and others."""
-    snapshot_id: int | None = None
-    """The position in the database's log, which all rows of one snapshot share."""
+    source: Row | None = None
+    """For a row of a snapshot, Debezium's `source`."""
 
 
 class Decoder:
@@ -107,13 +105,8 @@ def _as_change(value: Any, timestamp: int) -> Change:
         raise BadRow("the table was truncated, and the record doesn't say which rows it had")
     if op not in ("c", "u", "r") or type(after) is not dict:
         raise BadRow("it has an `op` other than c, u, d and r, or no row in `after`")
-    change = Change(after, before=before, time=time)
-    if op == "r":
-        source = value["source"] if type(value.get("source")) is dict else {}
-        position = source.get("lsn") or source.get("pos")  # PostgreSQL's, or MySQL's.
-        change.snapshot = str(source.get("snapshot"))
-        change.snapshot_id = position if type(position) is int else None
-    return change
+    source = value.get("source") if op == "r" else None
+    return Change(after, before=before, time=time, source=source if type(source) is dict else None)
 
 
 def _time(microseconds: Any, milliseconds: Any, timestamp: int) -> int:
@@ -136,5 +129,5 @@ def _needed_fields(columns: list[str]) -> Any:
     row = dict.fromkeys(columns, Any)
     record: dict[str, Any] = dict.fromkeys(("op", "ts_us", "ts_ms", "__deleted", "__op", "__ts_us"), Any)
     record |= {"before": some(row), "after": some(row)}
-    record |= {"source": some(dict.fromkeys(("snapshot", "lsn", "pos"), Any))}
+    record |= {"source": some(dict.fromkeys(("snapshot", "lsn", "sequence"), Any))}
     return some({"schema": msgspec.Raw, "payload": some(record | row)} | record | row)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from betarank.bridge.cells import BadRow
+from betarank.bridge.cells import BadRow, Row
 from betarank.bridge.changes import Change, Decoder, Misfit
 from betarank.bridge.head import Place, Progress, Snapshot
 from betarank.bridge.tables import Table
@@ -26,7 +26,8 @@ from betarank.kafka.records import Records, as_bytes
 # Records in a row that don't fit the settings, after which the table is taken to have changed.
 MISFITS_MAX = 10
 
-_FIRST_ROW, _NOT_OF_A_FIRST_SNAPSHOT = ("first", "first_in_data_collection"), (None, "last", "incremental")
+# Snapshots of a table that are remembered. One is only compared with the few before it.
+_SNAPSHOTS_MAX = 16
 
 Rewrite = Callable[[Change, int], tuple[Change, int] | None]
 """Gives the change and version to use in place of these, or None to leave the change out."""
@@ -43,9 +44,8 @@ class Step(NamedTuple):
     """How many records in a row have not fitted, up to their end."""
     fitted: bool
     """Whether any row had all the columns."""
-    snapshots: list[Snapshot]
-    """Those that begin among them."""
-    streaming_since: int | None
+    snapshots: dict[int, Snapshot]
+    """What they held of each."""
 
 
 class Feed:
@@ -57,9 +57,9 @@ class Feed:
 
     def step(self, records: Records, rewrite: Rewrite | None = None) -> Step:
         """It changes nothing, so it can run in a thread. Raises `Absent`, or `BadInput` for bad settings."""
-        translation, rejects, snapshots = Translation(self.table), list[Reject](), list[Snapshot]()
+        translation, rejects, snapshots = Translation(self.table), list[Reject](), dict[int, Snapshot]()
         version, deleted_key, misfits = self.place.version, self.place.deleted_key, self._misfits
-        fitted, streaming_since, misfit = False, None, None
+        fitted, misfit = False, None
         columns = as_bytes(records.key), as_bytes(records.value), records.timestamp.tolist()
         for row, (key, value, timestamp) in enumerate(zip(*columns, strict=True)):
             if not value and deleted_key == xxh3_64_intdigest(key or b""):
@@ -72,10 +72,8 @@ class Feed:
                     deleted_key = xxh3_64_intdigest(key or b"")
                 else:
                     fitted, misfits = True, 0
-                    if change.snapshot in _FIRST_ROW and change.snapshot_id:
-                        snapshots.append(Snapshot(change.time, change.snapshot_id))
-                if not streaming_since and change.snapshot in _NOT_OF_A_FIRST_SNAPSHOT:
-                    streaming_since = change.time or None
+                    if change.source:
+                        _count_row(snapshots, change.source, change.time)
                 if not rewrite:
                     translation.add(change, version)
                 elif rewritten := rewrite(change, version):
@@ -92,7 +90,7 @@ class Feed:
         if misfit and not (fitted or self.progress.columns == self.table.columns or rewrite):
             raise BadInput(misfit)  # No row has ever fitted these settings.
         place = Place(self.reader.position, self.reader.fetched.epoch, version, deleted_key)
-        return Step(translation, rejects, place, misfits, fitted, snapshots, streaming_since)
+        return Step(translation, rejects, place, misfits, fitted, snapshots)
 
     def advance(self, step: Step) -> None:
         """Count a step as read.
@@ -103,5 +101,26 @@ class Feed:
         self.place, self._misfits = step.place, step.misfits
         if step.fitted:
             self.progress.columns = self.table.columns
+        known = self.progress.snapshots
+        for position, seen in step.snapshots.items():
+            if known.setdefault(position, seen) is not seen:
+                known[position].add(seen)
+        if step.snapshots:
+            self.progress.snapshots = dict(sorted(known.items())[-_SNAPSHOTS_MAX:])
         if not step.misfits:
             self.progress.places[self.reader.partition] = msgspec.structs.replace(step.place)
+
+
+def _count_row(snapshots: dict[int, Snapshot], source: Row, time: int) -> None:
+    """All rows of a snapshot of PostgreSQL have one `lsn`. Those of an incremental one have none."""
+    if type(position := source.get("lsn")) is not int:
+        return
+    if position not in snapshots:
+        # A sequence starts with the last commit that was streamed, and a new connector has seen none.
+        snapshots[position] = Snapshot(time, is_whole=str(source.get("sequence")).startswith("[null"))
+    snapshot, place = snapshots[position], source.get("snapshot")
+    snapshot.rows += 1
+    if place in ("first", "first_in_data_collection"):
+        snapshot.has_first_row = True
+    elif place in ("last", "last_in_data_collection"):
+        snapshot.end = time

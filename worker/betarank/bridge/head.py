@@ -22,10 +22,23 @@ class Place(Struct):
     """A hash of the last record's key, if that deleted a row. Debezium follows it with a tombstone."""
 
 
-class Snapshot(Struct, order=True):
-    time: int
-    """That of the table's first row, in microseconds since 1970."""
-    id: int
+class Snapshot(Struct):
+    """What has been read of one snapshot of one table. Times are in microseconds since 1970."""
+
+    start: int
+    """The time of its earliest row."""
+    is_whole: bool
+    """Whether the connector took it at its start, and not at a signal."""
+    rows: int = 0
+    has_first_row: bool = False
+    end: int = 0
+    """The time of its last row, once that has been read."""
+    is_settled: bool = False
+    """Whether the rows that it lacks have been dealt with."""
+
+    def add(self, other: "Snapshot") -> None:
+        self.start, self.end = min(self.start, other.start), max(self.end, other.end)
+        self.rows, self.has_first_row = self.rows + other.rows, self.has_first_row or other.has_first_row
 
 
 class Progress(Struct):
@@ -35,8 +48,8 @@ class Progress(Struct):
     places: dict[int, Place] = {}
     columns: list[str] = []
     """The columns of the settings, once a row has had them all."""
-    snapshots: list[Snapshot] = []
-    """The last that is known to stand, then those that were seen since."""
+    snapshots: dict[int, Snapshot] = {}
+    """The latest, by their position in the database's log."""
 
 
 class Head(Struct):
@@ -49,8 +62,6 @@ class Head(Struct):
     comments: int = 0
     waiting: int = 0
     """How many events wait for their comment."""
-    streaming_since: int | None = None
-    """The time of the earliest change that shows the connector's first snapshot to be over."""
     topics: dict[str, Progress] = {}
 
     def dump(self) -> bytes:

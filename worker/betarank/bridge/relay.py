@@ -103,7 +103,6 @@ class Relay:
         if step.place.offset != feed.place.offset:
             self._offsets[topic, reader.partition] = step.place.offset, ""
         feed.advance(step)
-        snapshots.note(self._head, feed.progress, step)
         self._changes[topic] += len(records.offset)
         if step.rejects:
             self._reject(feed, records, step)
@@ -151,11 +150,11 @@ class Relay:
     async def _settle_snapshots(self) -> None:
         for topic, progress in self._head.topics.items():
             feeds = [feed for feed in self._feeds.all if feed.table.topic == topic]
-            while feeds and snapshots.is_repeated(progress, self._feeds.all):
-                if rewrite := snapshots.taking_back(self._head, topic):
+            while feeds and (snapshot := snapshots.next_to_settle(progress, feeds)):
+                if rewrite := snapshots.taking_back(progress, snapshot, topic):
                     for feed in feeds:
-                        await self._read_again(feed, rewrite, progress.snapshots[1].time)
-                del progress.snapshots[0]  # A crash before the next checkpoint only repeats the events.
+                        await self._read_again(feed, rewrite, snapshot.start)
+                snapshot.is_settled = True  # A crash before the next checkpoint only repeats the events.
                 await self._checkpoint()
 
     async def _read_again(self, feed: Feed, rewrite: Rewrite, until: int) -> None:

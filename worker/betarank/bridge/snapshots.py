@@ -1,54 +1,50 @@
-"""Tables whose snapshot is taken again.
+"""Taking back the rows that a new snapshot lacks.
 
-If Connect dies during its first snapshot, it starts a new one and streams from there. A row that the first
-attempt sent and that was deleted before the second never gets a record. So every row of the broken attempt is
-taken back, with a version just above its own. The rows that still exist have higher ones, from the second.
+Connect takes a new snapshot if it dies during one or soon after, or loses its place in the database's log. It
+then streams from the new one, so a row that was deleted in between never gets a record. We keep no list of
+votes to compare it with. Instead every earlier record of the topic is sent again as a deletion, with a version
+just above its own. The rows that still exist have higher versions from the snapshot, so only the others go.
 
-A later snapshot can't be treated so. It may be of some rows only, and its records don't say.
+That would be a disaster for a snapshot of only some rows, which an operator can ask for with a signal. Such a
+snapshot is known by its `source.sequence`, and as a second guard by having under half as many rows as another.
 """
 
 import logging
 from functools import partial
 
 from betarank.bridge.changes import Change
-from betarank.bridge.feed import Feed, Rewrite, Step
-from betarank.bridge.head import Head, Progress, Snapshot
+from betarank.bridge.feed import Feed, Rewrite
+from betarank.bridge.head import Progress, Snapshot
 
 log = logging.getLogger(__name__)
 
 
-def note(head: Head, progress: Progress, step: Step) -> None:
-    for snapshot in step.snapshots:
-        if all(snapshot.id != other.id for other in progress.snapshots):
-            progress.snapshots = sorted([*progress.snapshots, snapshot])
-    if step.streaming_since:
-        head.streaming_since = min(step.streaming_since, head.streaming_since or step.streaming_since)
+def next_to_settle(progress: Progress, feeds: list[Feed]) -> Snapshot | None:
+    """A snapshot of one table that has not been dealt with, and that all its `feeds` have read to the end."""
+    for snapshot in progress.snapshots.values():
+        if snapshot.has_first_row and snapshot.end and not snapshot.is_settled:
+            is_read = all(feed.place.version >= snapshot.end or not feed.reader.behind for feed in feeds)
+            return snapshot if is_read else None
+    return None
 
 
-def is_repeated(progress: Progress, feeds: list[Feed]) -> bool:
-    """Whether a table has had another snapshot, and all that came before it has been read."""
-    if len(progress.snapshots) < 2:
-        return False
-    return all(feed.place.version >= progress.snapshots[1].time or not feed.reader.behind for feed in feeds)
-
-
-def taking_back(head: Head, topic: str) -> Rewrite | None:
-    """For a table that `is_repeated`: how to read its records again, if the earlier snapshot broke off."""
-    later = head.topics[topic].snapshots[1]
-    if head.streaming_since and head.streaming_since < later.time:
+def taking_back(progress: Progress, snapshot: Snapshot, topic: str) -> Rewrite | None:
+    """How to read the topic's earlier records again, if the snapshot is of the whole table."""
+    earlier = [other.rows for other in progress.snapshots.values() if other.start < snapshot.start]
+    if snapshot.is_whole and 2 * snapshot.rows >= max(earlier, default=0):
+        if earlier:
+            log.info("%s has a new snapshot, so the rows that it lacks are taken back", topic)
+        return partial(_take_back, snapshot.start)
+    if earlier:
         log.warning(
-            "%s has a new snapshot. Rows that were deleted while the connector was not streaming have no "
-            "record: look for them with `betarank verify --against`",
+            "%s has a new snapshot, which may be of some rows only, so it takes no row back. If rows were "
+            "deleted while the connector was not streaming, `betarank verify --against` names their comments",
             topic,
         )
-        return None
-    log.info(
-        "the snapshot of %s began again, so the rows that only the earlier one had are taken back", topic
-    )
-    return partial(_take_back, later)
+    return None
 
 
-def _take_back(later: Snapshot, change: Change, version: int) -> tuple[Change, int] | None:
-    if change.snapshot_id in (None, later.id) or change.time >= later.time:
+def _take_back(start: int, change: Change, version: int) -> tuple[Change, int] | None:
+    if change.deleted or change.time >= start:
         return None
     return Change(change.row, deleted=True, key=change.row), version + 1

@@ -86,9 +86,7 @@ class Translation:
 
     def _voter(self, table: Voters, change: Change, version: int) -> None:
         voter, is_banned = id_in(change.row, table.voter), is_any_set(change.row, table.banned)
-        self.voters.append(
-            (Voter(voter, "banned" if is_banned else "active", version), bool(change.snapshot))
-        )
+        self.voters.append((Voter(voter, "banned" if is_banned else "active", version), bool(change.source)))
 
 
 def _no_vote(table: Votes, row: Row, version: int) -> Vote:
