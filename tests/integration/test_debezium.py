@@ -106,6 +106,13 @@ def test_rankings_end_as_the_tables_say_after_kills_of_connect_and_the_bridge(pi
     streamed = [change["source"]["lsn"] for change in votes if change["op"] != "r"]
     assert len(set(streamed)) < len(streamed), "Connect repeated nothing"
 
+    # Connect loses its offsets, as if it had died before it stored any, and takes a whole snapshot again.
+    pipeline.kill("Connect")
+    (site.folder / "connect" / "offsets").unlink()
+    forum.query("delete from comment_votes where id > 0 and id % 100 = 1")
+    pipeline.connect()
+    pipeline.settles()
+
     # `verify` does notice a vote that never arrives.
     pipeline.kill("the bridge")
     forum.query("delete from comment_votes where id = 0")

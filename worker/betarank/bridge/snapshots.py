@@ -2,11 +2,11 @@
 
 Connect takes a new snapshot if it dies during one or soon after, or loses its place in the database's log. It
 then streams from the new one, so a row that was deleted in between never gets a record. We keep no list of
-votes to compare it with. Instead every earlier record of the topic is sent again as a deletion, with a version
-just above its own. The rows that still exist have higher versions from the snapshot, so only the others go.
+votes to compare it with. Instead every earlier record of the topic is sent again as a deletion, with a
+version just above its own. The rows that still exist have higher ones from the snapshot, and stay.
 
 That would be a disaster for a snapshot of only some rows, which an operator can ask for with a signal. Such a
-snapshot is known by its `source.sequence`, and as a second guard by having under half as many rows as another.
+snapshot is known by its `source.sequence`, and as a second guard by having under half the rows of another.
 """
 
 import logging
