@@ -18,7 +18,7 @@ def expire(site, *tables):
 
 def test_what_it_has_learnt_outlasts_a_kill_its_disk_and_the_change_topics(sqlite_site):
     site, connector = sqlite_site, Connector()
-    site.worker(ready=False)
+    site.worker()
     bridge = Bridge(site)  # Before any change topic exists.
     bridge.wait_until_ready()
     assert bridge.metric("topic_missing") == 4
@@ -62,7 +62,7 @@ def test_what_it_has_learnt_outlasts_a_kill_its_disk_and_the_change_topics(sqlit
 
 def test_rows_that_were_deleted_while_connect_was_down_are_taken_back_by_its_next_snapshot(sqlite_site):
     site, connector = sqlite_site, Connector()
-    site.worker(ready=False)
+    site.worker()
     votes, comments = [vote(n, 10) for n in range(40)], [comment(n, 1) for n in (10, 11, 12)]
     publish(site, connector.snapshot(*comments, *votes[:30], finished=False))
     bridge = Bridge(site)
@@ -83,7 +83,7 @@ def test_rows_that_were_deleted_while_connect_was_down_are_taken_back_by_its_nex
 
 def test_mistakes_stop_it_with_their_cause_and_lose_nothing(sqlite_site):
     site, connector = sqlite_site, Connector("envelope")
-    site.worker(ready=False)
+    site.worker()
     publish(site, connector.write(comment(10, 1), vote(1, 10), vote(2, 10, 5), vote(3, 10)))
     publish(site, [("comment_votes", b"x", b"no JSON")])
     misspelt = Bridge(site, settings=SETTINGS.replace('"score"', '"points"'))
