@@ -20,7 +20,7 @@ def test_the_readme_walk_through_and_the_examples_of_each_command(sqlite_site, t
     assert (refused.returncode, "does not exist" in refused.stderr) == (1, True)
     site.worker()
     for arguments in commands([*readme, ROOT / "docs/commands.md"]):
-        if arguments[0] in ours:
+        if arguments[0] in ours and "--query" not in arguments:  # test_debezium.py has a site to ask.
             done = run(*arguments)
             assert done.returncode == 0, done.stderr
         if arguments[0] == "send":
