@@ -18,8 +18,8 @@ import psycopg
 from confluent_kafka.admin import AdminClient
 
 from betarank.local.child import LOOPBACK, Child
-from betarank.local.kafka import Broker, Quorum
 from betarank.local.programs import conda_package
+from tests.brokers import ClusterNode, Quorum
 from tests.ports import claim_port
 
 # Kafka's own default, which the worker has to withstand.
@@ -42,7 +42,8 @@ def kafka_cluster(size=1, properties=None):
     properties = AUTO_CREATE | (properties or {})
     with tempfile.TemporaryDirectory(prefix="betarank-kafka-") as folder, ExitStack() as running:
         nodes = [
-            Broker(claim_port(), Path(folder, str(n)), properties, quorum=quorum, node=n) for n in range(size)
+            ClusterNode(claim_port(), Path(folder, str(n)), properties, quorum=quorum, node=n)
+            for n in range(size)
         ]
         for node in nodes:
             running.callback(node.kill)

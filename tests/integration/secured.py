@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
 
 from betarank.local.child import LOOPBACK
-from betarank.local.kafka import Broker, Quorum
+from tests.brokers import ClusterNode
 from tests.ports import claim_port
 
 PASSWORD = "open-s3same,="
@@ -30,8 +30,7 @@ class SecuredKafka:
         self._authority.cert_pem.write_to_path(self.ca)
         self.intermediate_ca = folder / "intermediate.pem"
         self.address = f"{LOOPBACK}:{(port := claim_port())}"
-        quorum = Quorum((claim_port(),))
-        self.broker = Broker(port, folder / "kafka", self._properties(), listeners=self.ports, quorum=quorum)
+        self.broker = ClusterNode(port, folder / "kafka", self._properties(), listeners=self.ports)
 
     @cached_property
     def admin(self):

@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from betarank.local.child import LOOPBACK
-from betarank.local.kafka import Broker, Quorum
 from betarank.web.metrics import serve_registry
+from tests.brokers import ClusterNode, Quorum
 from tests.integration.operating import (
     counted,
     metrics,
@@ -44,7 +44,7 @@ def moved(site, broker, partitions=2):
 
 
 def started(site, port, properties, quorum=None):
-    broker = Broker(port, site.folder / "kafka", properties, quorum=quorum)
+    broker = ClusterNode(port, site.folder / "kafka", properties, quorum=quorum)
     site.callback(broker.kill)
     broker.start()
     return broker
@@ -95,7 +95,7 @@ def a_new_cluster_with_workers_that_come_and_go(site):
 
 
 def a_worker_out_of_its_group_and_a_broker_that_moves(site):
-    port, quorum = claim_port(), Quorum((claim_port(),))
+    port, quorum = claim_port(), Quorum()
     relay = site.enter_context(Relay(port))
     broker = started(site, port, {"advertised.listeners": f"PLAINTEXT://{relay.address}"}, quorum)
     site = moved(site, broker)

@@ -22,6 +22,9 @@ PARTITIONS_MAX = 10_000
 # Bytes. The libraries and their buffers take most of this.
 MEMORY_MIN = 2**29
 
+START_OF_PARTITION, END_OF_PARTITION = -2, -1
+"""`resume_from` is a time, or one of these. Kafka's ListOffsets request takes them in place of a time."""
+
 
 class Form(NamedTuple):
     """How a value is written. `parse` raises ValueError for a text that is not `expected`."""
@@ -71,9 +74,9 @@ def _prior(text: str) -> tuple[int, int]:
 
 
 def _start(text: str) -> int:
-    """Milliseconds since 1970, or the numbers by which Kafka means a partition's start and end."""
+    """Milliseconds since 1970, `START_OF_PARTITION` or `END_OF_PARTITION`."""
     if text.lower() in ("start", "end"):
-        return -2 if text.lower() == "start" else -1
+        return START_OF_PARTITION if text.lower() == "start" else END_OF_PARTITION
     time = datetime.fromisoformat(text)
     return int(_require(time.tzinfo and time.timestamp() >= 0, round(1000 * time.timestamp())))
 

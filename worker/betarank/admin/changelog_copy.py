@@ -49,5 +49,13 @@ class ChangelogCopy:
             ) from None
 
 
+def refuse_format_1(head: Head, name: str) -> None:
+    if head.migration:
+        raise Failure(
+            f"{name} has records of stored format 1: a worker of this release must run first, until it has "
+            "converted them"
+        )
+
+
 def no_state(name: str) -> Failure:
     return Failure(f"{name} holds no state: check --prefix, and that a worker has run")

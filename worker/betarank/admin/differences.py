@@ -19,7 +19,7 @@ from betarank.events.batch import Word
 from betarank.events.ranking import Ranking
 from betarank.state.cache import Cache
 from betarank.state.head import Head
-from betarank.state.hot import HotSet
+from betarank.state.hot import HotSet, top_group
 from betarank.state.rankings import groups_of
 from betarank.state.recent import changed_since
 from betarank.state.walks import next_threads
@@ -117,7 +117,8 @@ def _expected(cache: Cache, reached: int) -> Iterator[tuple[Group, _Expected]]:
 def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, _Expected]]:
     """These threads' rows must be in the order of their ids."""
     hot = cache.hot
-    groups = np.union1d(2 * threads, groups_of(cache, threads[hot.are_listed(threads)], 0, math.inf).groups)
+    top_levels = top_group.py_func(threads)  # type: ignore[attr-defined]  # Uncompiled, it takes an array.
+    groups = np.union1d(top_levels, groups_of(cache, threads[hot.are_listed(threads)], 0, math.inf).groups)
     parents, owners = hot.parents_of(groups).strings(), hot.threads_of(groups)
     order: Ints = np.array(sorted(range(len(groups)), key=parents.__getitem__))
     order = order[owners[order].argsort(kind="stable")]

@@ -22,7 +22,7 @@ _BLOCK_RECORDS, _BLOCK_BYTES = 2**14, 2**22
 # Big-endian, so that rows sort by their bytes as they do by their numbers.
 _NUMBER = np.dtype(">i8")
 # A row of the index: a partition, an offset and a digest, which tell one record from another, then the time,
-# reason and `is_cut`, then the start and size of the message and of the value in the other file.
+# reason and `is_truncated`, then the start and size of the message and of the value in the other file.
 _IDENTITY, _COLUMNS = 3, 10
 
 
@@ -34,7 +34,7 @@ class Rejects(NamedTuple):
     """When it was rejected, in milliseconds since 1970."""
     reason: Ints
     """Its place in `Reason`."""
-    is_cut: Ints
+    is_truncated: Ints
     """1 if the worker kept only the start of the value."""
     message: Texts
     value: Texts
@@ -57,8 +57,8 @@ class RejectSpool(ExitStack):
         self._texts = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 
     def add(self, rejects: Rejects) -> None:
-        partition, offset, time, reason, is_cut, message, value = rejects
-        columns = [partition, offset, _digests(value), time, reason, is_cut]
+        partition, offset, time, reason, is_truncated, message, value = rejects
+        columns = [partition, offset, _digests(value), time, reason, is_truncated]
         try:
             for texts in (message, value._replace(size=np.minimum(value.size, self._value_bytes))):
                 stored = Texts.cut(texts.concatenated(), texts.size)
@@ -81,9 +81,9 @@ class RejectSpool(ExitStack):
             end = start + fitting(rows[start : start + _BLOCK_RECORDS, -1].astype(np.int64), _BLOCK_BYTES)
             block, at = rows[start:end].astype(np.int64), np.arange(start, end)
             is_new = (block[:, :_IDENTITY] != rows[at - 1, :_IDENTITY]).any(axis=1) | (at == 0)
-            partition, offset, _, time, reason, is_cut, *places = block[is_new].T.copy()
+            partition, offset, _, time, reason, is_truncated, *places = block[is_new].T.copy()
             message, value = Texts(texts, *places[:2]), Texts(texts, *places[2:])
-            yield Rejects(partition, offset, time, reason, is_cut, message, value)
+            yield Rejects(partition, offset, time, reason, is_truncated, message, value)
             start = end
 
 

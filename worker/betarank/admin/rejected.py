@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betarank.admin.kafka_access import find_topics
 from betarank.admin.reject_spool import Rejects, RejectSpool
 from betarank.columns.arrays import Ints
 from betarank.columns.jit import kernel
@@ -18,9 +19,9 @@ from betarank.events.rejects import Reason
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster
 from betarank.kafka.errors import Transient
 from betarank.kafka.headers import header_columns
+from betarank.kafka.offsets import Span, spans
 from betarank.kafka.reader import OutOfRange, Reader
 from betarank.kafka.records import Records
-from betarank.kafka.spans import Span, spans
 from betarank.settings import Settings
 from betarank.stream.rejected import VALUE_BYTES_MAX
 
@@ -91,10 +92,8 @@ def summarise(blocks: Iterable[Rejects], examples: int) -> list[Summary]:
 async def _fill(
     spool: RejectSpool, cluster: Cluster, reasons: Collection[Reason], warn: Callable[[str], None]
 ) -> None:
-    await cluster.greet()
-    name, codes, strangers = f"{cluster.settings.prefix}.rejected", list(map(REASONS.index, reasons)), 0
-    if not (topic := (await cluster.describe([name])).get(name)):
-        raise Failure(f"{name} does not exist: check --prefix, and that a worker has run")
+    [topic] = await find_topics(cluster, "rejected")
+    name, codes, strangers = topic.name, list(map(REASONS.index, reasons)), 0
     held = await spans(cluster, topic)
     if silent := set(range(len(topic.leaders))) - held.keys():
         raise Failure(f"cannot read {name}[{min(silent)}], as it has no leader that answers: try again")
@@ -127,10 +126,12 @@ def _parse(records: Records) -> Rejects:
     """A worker's headers come after the record's own, which may have the same names."""
     reason, message, partition, offset, truncated = header_columns(records.headers, _HEADERS)
     # The header also stands for a key or headers that were too long, beside a whole value.
-    is_cut = ((truncated.start > reason.start) & (records.value.size == VALUE_BYTES_MAX)).astype(np.int64)
+    is_truncated = ((truncated.start > reason.start) & (records.value.size == VALUE_BYTES_MAX)).astype(
+        np.int64
+    )
     codes = _places_in(reason, Texts.of(REASONS))
     return Rejects(
-        _numbers(partition), _numbers(offset), records.timestamp, codes, is_cut, message, records.value
+        _numbers(partition), _numbers(offset), records.timestamp, codes, is_truncated, message, records.value
     )
 
 

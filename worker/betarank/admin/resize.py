@@ -2,7 +2,7 @@
 
 from contextlib import aclosing, closing
 
-from betarank.admin.changelog_copy import ChangelogCopy, no_state
+from betarank.admin.changelog_copy import ChangelogCopy, no_state, refuse_format_1
 from betarank.admin.cut import Cut
 from betarank.admin.kafka_access import find_topics
 from betarank.admin.mover import Mover, refuse_running_workers
@@ -75,11 +75,7 @@ async def _resizable(cluster: Cluster, changelog: Topic, partition: int, count: 
         raise no_state(f"{changelog.name}[{partition}]")
     if head.moving and (head.moving.backup or head.moving.partitions != count):
         raise Failure(head.moving.advice)
-    if head.migration:
-        raise Failure(
-            f"{changelog.name}[{partition}] has records of stored format 1: a worker of this release must "
-            "run first, until it has converted them"
-        )
+    refuse_format_1(head, f"{changelog.name}[{partition}]")
     return head
 
 

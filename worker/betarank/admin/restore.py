@@ -16,9 +16,9 @@ from betarank.disk.folder import temporary_store
 from betarank.disk.local_store import Bookmark
 from betarank.errors import BadInput, Failure
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
+from betarank.kafka.offsets import last_stable_offset
 from betarank.kafka.reader import Reader
 from betarank.kafka.requests import EARLIEST
-from betarank.kafka.tail import last_stable_offset
 from betarank.kafka.topics import Topics, check_topics, enlarge_topics, ensure_topics
 from betarank.state.checksums import Damaged
 from betarank.state.head import Head, Move

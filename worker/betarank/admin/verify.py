@@ -11,7 +11,7 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 
-from betarank.admin.changelog_copy import ChangelogCopy
+from betarank.admin.changelog_copy import ChangelogCopy, refuse_format_1
 from betarank.admin.differences import differences, mark_differences
 from betarank.admin.kafka_access import find_topics, kafka_faults
 from betarank.admin.last_rankings import LastRankings
@@ -142,9 +142,5 @@ class _Partition:
         head = self._runner.run(self._copy.catch_up())
         if head:
             refuse_half_moved(head)
-        if head and head.migration:
-            raise Failure(
-                f"{self._copy.reader.name} has records of stored format 1: a worker of this release "
-                "must run first, until it has converted them"
-            )
+            refuse_format_1(head, self._copy.reader.name)
         return head

@@ -35,7 +35,7 @@ class RejectedLines:
             faults = {
                 _CHANGE: is_change,
                 _BATCH: is_batch,
-                _CUT: block.is_cut > 0,
+                _CUT: block.is_truncated > 0,
                 _EMPTY: block.value.size <= 0,
             }
             is_kept = np.ones(len(is_batch), np.bool_)

@@ -26,23 +26,29 @@ _SETTINGS = {
 }
 
 
+async def find_coordinator(cluster: Cluster, key: str, kind: int) -> tuple[str, int]:
+    """The address of the broker that coordinates this group or transactional id, as `kind` says."""
+    found = await cluster.ask(FindCoordinatorRequest(key, kind))
+    raise_for(found.error_code, key)
+    return found.host, found.port
+
+
 async def check_coordinators(cluster: Cluster) -> None:
+    """Fail, naming the brokers' settings to change, unless both internal topics come to work in time."""
     group, transactional_id = cluster.settings.prefix, f"{cluster.settings.prefix}-check"
 
-    async def find(key: str, kind: int) -> tuple[str, int]:
-        found = await cluster.ask(FindCoordinatorRequest(key, kind))
-        raise_for(found.error_code, key)
-        return found.host, found.port
+    async def find_group_coordinator() -> None:
+        await find_coordinator(cluster, group, CoordinationType.GROUP)
 
     async def write_transaction_log() -> None:
         """Finding the coordinator is not enough, as its log can exist with too few replicas in sync."""
-        coordinator = await find(transactional_id, CoordinationType.TRANSACTION)
+        coordinator = await find_coordinator(cluster, transactional_id, CoordinationType.TRANSACTION)
         request = InitProducerIdRequest(transactional_id, 1000 * REQUEST_SECONDS)
         code = (await cluster.ask_broker(coordinator, request)).error_code
         if code != errors.ConcurrentTransactions.errno:  # Another worker is at this very check.
             raise_for(code, transactional_id)
 
-    steps = {"offsets": lambda: find(group, CoordinationType.GROUP), "transaction": write_transaction_log}
+    steps = {"offsets": find_group_coordinator, "transaction": write_transaction_log}
     outcomes = await asyncio.gather(*map(_lasting_error, steps.values()))
     if failed := {name: error for name, error in zip(steps, outcomes, strict=True) if error}:
         raise Failure(

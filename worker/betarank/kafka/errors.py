@@ -33,6 +33,10 @@ class UnknownTopic(Transient):
     """The broker doesn't know this topic: it was deleted, or the news of it has yet to arrive."""
 
 
+class AccessDenied(Failure):
+    """An ACL is missing."""
+
+
 @contextmanager
 def kafka_errors() -> Iterator[None]:
     """Surrounds a call to aiokafka, and no code of ours whose bug could pass for a fault of the network."""
@@ -53,5 +57,5 @@ def raise_for(code: int, subject: str) -> None:
             raise errors.for_code(code)(subject)
 
 
-def denied(what: str) -> Failure:
-    return Failure(f"Kafka denied access ({what}): grant the ACLs listed in docs/security.md")
+def denied(what: str) -> AccessDenied:
+    return AccessDenied(f"Kafka denied access ({what}): grant the ACLs listed in docs/security.md")

@@ -65,11 +65,3 @@ async def stay_in_group(consumer: AIOKafkaConsumer) -> None:
                 raise Failure(f"cannot join the consumer group {coordinator.group_id!r}: {cause}") from None
             coordinator.request_rejoin()  # An error ends aiokafka's heartbeats, and only a join renews them.
             raise
-
-
-def _is_a_fault(record: logging.LogRecord) -> bool:
-    """A new cluster has no coordinator until it is asked for one. If that lasts, the worker says so."""
-    return not any(isinstance(part, errors.GroupCoordinatorNotAvailableError) for part in record.args or ())
-
-
-logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_is_a_fault)

@@ -1,8 +1,8 @@
-"""Keeping aiokafka's log of an outage to a line every few seconds."""
+"""Filters for aiokafka's log: an outage gets a line every few seconds, and errors that we handle get none."""
 
 import logging
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import GroupCoordinatorNotAvailableError, KafkaError
 
 # Seconds between two complaints in the log about a fault that lasts.
 COMPLAINT_SECONDS = 10
@@ -16,6 +16,12 @@ def install_log_filters() -> None:
         logging.getLogger(f"aiokafka{part}").addFilter(_is_due)
     for part in ("consumer.group_coordinator", "producer.sender"):
         logging.getLogger(f"aiokafka.{part}").addFilter(_is_not_raised)
+    logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_is_not_a_missing_coordinator)
+
+
+def _is_not_a_missing_coordinator(record: logging.LogRecord) -> bool:
+    """A new cluster has no coordinator until it is asked for one. If that lasts, the worker says so."""
+    return not any(isinstance(part, GroupCoordinatorNotAvailableError) for part in record.args or ())
 
 
 def _is_not_raised(record: logging.LogRecord) -> bool:

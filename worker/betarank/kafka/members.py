@@ -5,9 +5,9 @@ from typing import NamedTuple
 from aiokafka.client import CoordinationType
 from aiokafka.coordinator.protocol import ConsumerProtocol
 from aiokafka.protocol.admin import DescribeGroupsRequest
-from aiokafka.protocol.coordination import FindCoordinatorRequest
 
 from betarank.kafka.cluster import Cluster
+from betarank.kafka.coordinators import find_coordinator
 from betarank.kafka.errors import raise_for
 
 
@@ -19,16 +19,9 @@ class Member(NamedTuple):
     """Its assignment, by topic. None while the group rebalances, as Kafka then tells of none."""
 
 
-async def group_coordinator(cluster: Cluster, group: str) -> tuple[str, int]:
-    """The address of the broker that keeps the group's members and offsets."""
-    found = await cluster.ask(FindCoordinatorRequest(group, CoordinationType.GROUP))
-    raise_for(found.error_code, group)
-    return found.host, found.port
-
-
 async def group_members(cluster: Cluster, group: str) -> list[Member]:
     """Empty if there is no such group. A member that has died is listed until its session times out."""
-    coordinator = await group_coordinator(cluster, group)
+    coordinator = await find_coordinator(cluster, group, CoordinationType.GROUP)
     response = await cluster.ask_broker(coordinator, DescribeGroupsRequest([group]))
     [(code, _, _, protocol_type, _, members)] = response.groups
     raise_for(code, group)

@@ -1,5 +1,6 @@
 """Requests. Those that aiokafka lacks, or would send with no leader epoch, are in one version only."""
 
+from contextlib import nullcontext, suppress
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -21,11 +22,14 @@ from aiokafka.protocol.types import (
     TaggedFields,
 )
 
+from betarank.kafka.errors import Transient, raise_for
+from betarank.settings import END_OF_PARTITION, START_OF_PARTITION
+
 CONSUMER = -1
-"""In place of a replica's id."""
+"""What a client that is no broker gives as its replica id."""
 READ_UNCOMMITTED, READ_COMMITTED = 0, 1
-LATEST, EARLIEST = -1, -2
-"""In place of a time, in a request for an offset."""
+EARLIEST, LATEST = START_OF_PARTITION, END_OF_PARTITION
+"""What ListOffsets takes in place of a time, to ask for a partition's first offset and for its end."""
 
 
 class Request(NamedTuple):
@@ -53,8 +57,21 @@ def fetch(topic: str, partition: int, leader_epoch: int, offset: int, size: int,
 
 
 def offsets_at(topic: str, partitions: list[int], time: int, isolation: int = READ_UNCOMMITTED) -> Any:
-    """The first offset from this time on, in each of these partitions."""
+    """A ListOffsets request for the first offset from this time on, in each of these partitions."""
     return OffsetRequest(CONSUMER, isolation, [(topic, [(number, time) for number in partitions])])
+
+
+def offsets_in(response: Any, *, partial: bool = False) -> dict[int, int]:
+    """Each partition's offset in the answer to `offsets_at`.
+
+    A partition with a transient error raises it, or with `partial` is left out.
+    """
+    [(topic, answers)], offsets = response.topics, {}
+    for number, code, _, offset in answers:
+        with suppress(Transient) if partial else nullcontext():
+            raise_for(code, topic)
+            offsets[number] = offset
+    return offsets
 
 
 def end_of_epoch(topic: str, partition: int, leader_epoch: int, epoch: int) -> Request:

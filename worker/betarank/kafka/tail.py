@@ -3,9 +3,8 @@
 from contextlib import closing
 
 from betarank.kafka.cluster import Cluster, Topic
-from betarank.kafka.errors import raise_for
+from betarank.kafka.offsets import last_stable_offset
 from betarank.kafka.reader import Reader
-from betarank.kafka.requests import LATEST, READ_COMMITTED, offsets_at
 
 
 async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes) -> bytes | None:
@@ -19,11 +18,3 @@ async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes)
                 value = dict((await reader.read()).pairs()).get(key, value)
         end, size = start, 4 * size
     return value
-
-
-async def last_stable_offset(cluster: Cluster, topic: Topic, partition: int) -> int:
-    """Where the first open transaction starts, or else the end. A fetch from there on would wait."""
-    request = offsets_at(topic.name, [partition], LATEST, READ_COMMITTED)
-    [(_, [(_, code, _, offset)])] = (await cluster.ask_broker(topic.leader_of(partition), request)).topics
-    raise_for(code, topic.name)
-    return int(offset)

@@ -5,9 +5,7 @@ import os
 import secrets
 import signal
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -28,39 +26,23 @@ JAVA_OPTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Quorum:
-    """What the nodes of one cluster share. Node n's controller listens on `ports[n]`."""
-
-    ports: tuple[int, ...] = field(default_factory=lambda: (free_port(),))
-    cluster_id: str = field(default_factory=lambda: secrets.token_hex(11)[:21] + "A")  # 16 bytes in base64
+def new_cluster_id() -> str:
+    return secrets.token_hex(11)[:21] + "A"  # Kafka takes 16 bytes in base64, which is 22 characters.
 
 
 class Broker:
     """One node, with its topics and its log under `data`. As a context manager it starts and stops.
 
-    Port 0 means any free port. `properties` add to or replace the server's settings, and `listeners`
-    maps further security protocols, such as SASL_SSL, to their ports. The nodes of a larger cluster
-    share a `quorum`; launch them all before waiting for any.
+    Port 0 means any free port.
     """
 
-    def __init__(
-        self,
-        port: int,
-        data: Path,
-        properties: Mapping[str, object] | None = None,
-        *,
-        listeners: Mapping[str, int] | None = None,
-        quorum: Quorum | None = None,
-        node: int = 0,
-    ) -> None:
+    def __init__(self, port: int, data: Path) -> None:
         self.port = port or free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         self.data = data.resolve()
         self.log = self.data / "kafka.log"
-        self._quorum = quorum or Quorum()
-        self._listeners = {"PLAINTEXT": self.port, **(listeners or {})}
-        self._properties = {**self._defaults(node), **(properties or {})}
+        self.cluster_id = new_cluster_id()
+        self.properties = _single_node(self.address, f"{LOOPBACK}:{free_port()}")
         self._held = ExitStack()
         self._child: Child | None = None
 
@@ -82,18 +64,17 @@ class Broker:
 
     def launch(self) -> None:
         self._claim_folder()
-        for port in self._listeners.values():
-            try:
-                free_port(port)
-            except OSError as error:
-                raise Failure(
-                    f"Kafka cannot listen on {LOOPBACK}:{port}: {os.strerror(error.errno or 0)}."
-                ) from None
+        try:
+            free_port(self.port)
+        except OSError as error:
+            raise Failure(
+                f"Kafka cannot listen on {self.address}: {os.strerror(error.errno or 0)}."
+            ) from None
         settings = self.data / "server.properties"
-        settings.write_text("".join(f"{name}={value}\n" for name, value in self._properties.items()))
+        settings.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         jvm = [str(java()), *JAVA_OPTIONS, "-cp", os.pathsep.join(map(str, kafka_jars()))]
         if not (self.data / "topics" / "meta.properties").exists():
-            tool = ["kafka.tools.StorageTool", "format", "-t", self._quorum.cluster_id, "-c", settings.name]
+            tool = ["kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", settings.name]
             self._child = Child([*jvm, "-XX:TieredStopAtLevel=1", *tool], self.log, cwd=self.data)
             if self._child.wait():
                 raise self._failure("could not format its folder")
@@ -119,10 +100,6 @@ class Broker:
     def kill(self) -> None:
         self._end(signal.SIGKILL)
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
     def _end(self, how: signal.Signals) -> None:
         with self._held:
             if self._child:
@@ -143,27 +120,25 @@ class Broker:
         said = [line for line in self._child.output().splitlines() if not line.startswith("\t")]
         return Failure("\n".join([f"Kafka {what}. The end of {self.log}:", *said[-5:]]))
 
-    def _defaults(self, node: int) -> dict[str, object]:
-        controllers = self._quorum.ports
-        served = ",".join(f"{protocol}://{LOOPBACK}:{port}" for protocol, port in self._listeners.items())
-        protocols = ",".join(f"{protocol}:{protocol}" for protocol in self._listeners)
-        replicas = min(3, len(controllers))
-        return {
-            "process.roles": "broker,controller",
-            "node.id": node,
-            "controller.quorum.voters": ",".join(f"{n}@{LOOPBACK}:{at}" for n, at in enumerate(controllers)),
-            "controller.listener.names": "CONTROLLER",
-            "listeners": f"{served},CONTROLLER://{LOOPBACK}:{controllers[node]}",
-            "advertised.listeners": served,
-            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
-            "log.dirs": "topics",  # Relative, so that no character of the folder's name needs escaping.
-            "auto.create.topics.enable": "false",  # It would give a topic one partition and no compaction.
-            "group.initial.rebalance.delay.ms": 0,
-            "group.min.session.timeout.ms": 1000,
-            "log.cleaner.dedupe.buffer.size": 32 << 20,
-            "offsets.topic.num.partitions": 3,
-            "offsets.topic.replication.factor": replicas,
-            "transaction.state.log.num.partitions": 3,
-            "transaction.state.log.replication.factor": replicas,
-            "transaction.state.log.min.isr": replicas // 2 + 1,
-        }
+
+def _single_node(address: str, controller: str) -> dict[str, object]:
+    """The server's settings for a node that is both the only broker and the only controller."""
+    return {
+        "process.roles": "broker,controller",
+        "node.id": 0,
+        "controller.quorum.voters": f"0@{controller}",
+        "controller.listener.names": "CONTROLLER",
+        "listeners": f"PLAINTEXT://{address},CONTROLLER://{controller}",
+        "advertised.listeners": f"PLAINTEXT://{address}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "log.dirs": "topics",  # Relative, so that no character of the folder's name needs escaping.
+        "auto.create.topics.enable": "false",  # It would give a topic one partition and no compaction.
+        "group.initial.rebalance.delay.ms": 0,
+        "group.min.session.timeout.ms": 1000,
+        "log.cleaner.dedupe.buffer.size": 32 << 20,
+        "offsets.topic.num.partitions": 3,
+        "offsets.topic.replication.factor": 1,
+        "transaction.state.log.num.partitions": 3,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+    }

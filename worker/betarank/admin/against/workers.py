@@ -9,7 +9,7 @@ from betarank.admin.status.probes import look_at_each
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.members import group_members
-from betarank.kafka.spans import spans
+from betarank.kafka.offsets import spans
 from betarank.state.head import Head
 from betarank.store.queries import Reader as SqlReader
 from betarank.stream.layout import Layout, last_head, last_heads, stored_layout

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from betarank.admin.status.probes import look_at_each, looking_at
 from betarank.admin.status.report import LATE_SECONDS, Backlog, Findings, Partition
 from betarank.kafka.cluster import Cluster, Topic
+from betarank.kafka.offsets import Span, spans
 from betarank.kafka.reader import Reader
 from betarank.kafka.records import BatchTooLarge
-from betarank.kafka.spans import Span, spans
 from betarank.stream.layout import Layout, last_head
 from betarank.stream.position import Place, Position
 

@@ -13,7 +13,7 @@ from betarank.errors import Failure
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.errors import Transient
 from betarank.kafka.members import Member, group_members
-from betarank.kafka.spans import spans
+from betarank.kafka.offsets import spans
 from betarank.settings import Settings
 from betarank.state.head import Head
 from betarank.store.queries import Reader as SqlReader
