@@ -114,7 +114,7 @@ def test_rankings_end_as_the_tables_say_after_kills_of_connect_and_the_bridge(pi
     pipeline.settles()
 
     # `verify` does notice a vote that never arrives.
-    pipeline.kill("the bridge")
+    pipeline.kill("Connect")
     forum.query("delete from comment_votes where id = 0")
     said = pipeline.verify("--wait", 1, status=1)
     assert "thread '0', comment '0': the site has (0,0), we show (0,1)" in said

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 import trustme
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from betarank.store.database import Database
 from tests import servers
@@ -261,6 +262,13 @@ def test_the_operators_commands_work_with_the_acls_that_the_manual_lists(kafka, 
     eventually(lambda: run("sender", "backup", backup))  # A broker applies an ACL a moment later.
     kafka.allow("sender", site.prefix, [("READ", "TOPIC", ".votes"), ("DESCRIBE", "GROUP", "")])
     eventually(lambda: run("sender", "status").startswith("OK"))
+    bridge = ConsumerGroupTopicPartitions(
+        f"{site.prefix}-bridge", [TopicPartition(site.topic("votes"), 0, 0)]
+    )
+    kafka.admin.alter_consumer_group_offsets([bridge])[bridge.group_id].result()
+    assert "Bridge" not in run("sender", "status")
+    kafka.allow("sender", site.prefix, [("DESCRIBE", "GROUP", "-bridge")])
+    eventually(lambda: f"2 unread in {site.topic('votes')}" in run("sender", "status"))
     kafka.allow("auditor", site.prefix, [("READ", "TOPIC", ".rejected")])
     eventually(lambda: "junk" in run("auditor", "rejected"))
     assert worker.stop() == 0

@@ -11,7 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from betarank.admin.bridge_lag import unread_by_bridge
+from tests.bridge import records
 from tests.cli.running import betarank
+from tests.integration.bridging import Bridge, publish
 from tests.integration.site import eventually
 from tests.integration.test_verify import verify
 from tests.manual import ROOT, blocks
@@ -109,6 +112,52 @@ def test_each_difference_is_named_and_the_manual_repairs_it(forum, monkeypatch):
     forum.send([vote(1, 2, 1)])
     result, named = against(forum)
     assert (result.exit_code, named) == (1, []) and "as no worker is running" in result.stderr
+
+
+def test_a_bridge_that_is_behind_is_named_or_waited_for_and_is_no_difference(site, monkeypatch):
+    def bridge_lag():
+        usual = "--brokers", site.brokers, "--prefix", site.prefix
+        return json.loads(betarank("status", *usual, "--format=json").stdout)["bridge"]
+
+    def tallies(up):
+        return f"select 1 as thread, 10 as comment, {up} as up, 0 as down"
+
+    site.partitions, connector = 2, records.Connector()
+    comments, votes = site.topic("site.comments"), site.topic("site.comment_votes")
+    site.worker()
+    assert bridge_lag() is None
+    publish(site, connector.write(records.comment(10, 1), records.vote(0, 10)))
+    bridge = Bridge(site)
+    site.settles_on({("1", None): [("10", 1, 0)]})
+    assert bridge.stop() == 0
+    assert bridge_lag() == {comments: 0, votes: 0}
+    assert against(site, query=tallies(2))[1] == ["'10': the site has (2,0), we show (1,0)"]
+
+    # Some of these go to the partition in which the bridge has committed nothing.
+    publish(site, connector.write(*(records.vote(voter, 10) for voter in range(1, 21))))
+    result, named = against(site, query=tallies(21))
+    assert (result.exit_code, named) == (1, []), result.output
+    assert f"cannot tell about 1 comment, as the bridge is stopped or behind in {votes}" in result.stderr
+    assert bridge_lag() == {comments: 0, votes: 20}
+    assert f"Bridge      20 unread in {votes}\n" in site.command("status")
+    with monkeypatch.context() as patch:  # There, older records may have been read before an offset expired.
+        patch.setattr("betarank.admin.bridge_lag._OFFSETS_KEPT_MS", 0)
+        assert 0 < bridge_lag()[votes] < 20
+
+    async def start_the_bridge(cluster):
+        unread = await unread_by_bridge(cluster)
+        monkeypatch.undo()
+        Bridge(site)
+        return unread
+
+    # The bridge starts only when `verify` has found it behind, and a second is all that the site is given.
+    monkeypatch.setattr("betarank.admin.against.workers.unread_by_bridge", start_the_bridge)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("betarank.admin.against.watch.FEED_SHARE", 1 / 120)
+        patch.setattr("betarank.admin.against.watch._LOOKS", 120)
+        result, _ = against(site, query=tallies(21), wait=120)
+    assert result.exit_code == 0 and "agree with ours" in result.stdout, result.output
+    assert "Bridge      none unread\n" in site.command("status")
 
 
 def flow(site, started, done):

@@ -40,6 +40,9 @@ def _summary(report: Report) -> Iterator[tuple[str, str]]:
         yield "Workers", _UNKNOWN if workers is None else "none"
     if partitions:
         yield "Partitions", _roles(partitions, workers)
+    if report.bridge:
+        behind = [f"{count:,} unread in {name}" for name, count in report.bridge.items() if count]
+        yield "Bridge", ", ".join(behind) or "none unread"
     yield "Votes", _backlog(total.votes)
     yield "Forwarded", _backlog(total.forwarded)
     if report.database:

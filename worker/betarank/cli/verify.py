@@ -24,7 +24,7 @@ from betarank.settings import Settings
     default=30,
     show_default=True,
     metavar="SECONDS",
-    help="How long to watch comments that differ. A vote may take a third of it to reach the votes topic.",
+    help="How long to watch comments that differ. A vote may take a third of it to reach Kafka.",
 )
 def verify(settings: Settings, against: str | None, query: str | None, partial: bool, wait: int) -> None:
     """Check that the workers' state, the rankings topic and SQL agree, and perhaps the site's own tallies

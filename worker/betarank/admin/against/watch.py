@@ -21,7 +21,7 @@ from betarank.store.queries import Reader as SqlReader
 
 log = logging.getLogger(__name__)
 
-# The share of the wait that a change may take from the site to the votes topic. We can't see that far.
+# The share of the wait that a change may take from the site's database to Kafka, which we can't observe.
 FEED_SHARE = 1 / 3
 # Looks that are spread over the wait, if they are quick. Each runs a query on the site's database.
 _LOOKS = 20
@@ -54,7 +54,8 @@ class Watch:
             time.sleep(max(next_look - time.monotonic(), 0))
             now = time.monotonic()
             next_look = now + seconds / _LOOKS
-            # The votes topic now has all that these readings of the site saw. Once SQL has too, we can judge.
+            # Kafka should by now have every change that the first `arrived` readings of the site saw. Once
+            # those are in SQL too, this look can be judged against the readings from there on.
             if arrived := bisect_right(self._site_read_at, now - feed_seconds):
                 try:
                     runner.run(workers.catch_up(max(start + seconds, now + feed_seconds)))

@@ -1,15 +1,15 @@
-"""Waiting until all that is in the votes topic now shows in SQL."""
+"""Waiting until every change that has reached Kafka shows in SQL."""
 
 import asyncio
 import time
 from collections.abc import Callable
 
+from betarank.admin.bridge_lag import bridge_offsets, unread_by_bridge
 from betarank.admin.kafka_access import find_topics
 from betarank.admin.status.probes import look_at_each
 from betarank.kafka.cluster import Cluster, Topic
-from betarank.kafka.errors import Transient
 from betarank.kafka.members import group_members
-from betarank.kafka.offsets import spans
+from betarank.kafka.offsets import ends_of
 from betarank.state.head import Head
 from betarank.store.queries import Reader as SqlReader
 from betarank.stream.layout import Layout, last_head, last_heads, stored_layout
@@ -20,14 +20,14 @@ _POLL_SECONDS = 0.1
 
 
 class Behind(Exception):
-    """The workers did not catch up in time. The message says with what."""
+    """The bridge, the workers or SQL did not catch up in time. The message says which."""
 
 
 class Workers:
     def __init__(self, cluster: Cluster, sql: SqlReader, changelog: Topic, layout: Layout) -> None:
         self._cluster, self._sql, self._changelog, self.layout = cluster, sql, changelog, layout
         self.votes_ends: set[int] = set()
-        """The sums of the votes topic's end offsets that were seen. There are several if records arrive."""
+        """The sum of the votes topic's end offsets at each `catch_up`. One value means no new votes."""
 
     @staticmethod
     async def find(cluster: Cluster, sql: SqlReader) -> "Workers":
@@ -36,9 +36,14 @@ class Workers:
         return Workers(cluster, sql, changelog, layout)
 
     async def catch_up(self, deadline: float) -> None:
-        """A vote is read, perhaps forwarded and read again, and written to SQL. A ban also needs a walk."""
+        """Wait for each stage that a change passes, in order, or raise `Behind` after the deadline.
+
+        A bridge, if there is one, turns the change into an event. A worker reads that, and may forward it to
+        another partition. A ban or an erasure then needs a sweep over the threads. Last, SQL is written.
+        """
+        await self._wait_for_bridge(deadline)
         votes, ends = await self._ends("votes")
-        self.votes_ends.add(sum(ends.values()))
+        self.votes_ends.add(sum(ends))
 
         def has_read_votes(partition: int, _: Head, position: Position) -> bool:
             inputs = self.layout.inputs(partition, votes)
@@ -57,17 +62,27 @@ class Workers:
         while not self._sql_has(heads):
             await self._pause(deadline, "SQL is behind the workers")
 
-    async def _ends(self, role: str) -> tuple[Topic, dict[int, int]]:
+    async def _wait_for_bridge(self, deadline: float) -> None:
+        """Until it has committed all that the change topics hold now."""
+        ends = {
+            (name, partition): offsets.stop
+            for name, unread in (await unread_by_bridge(self._cluster)).items()
+            for partition, offsets in enumerate(unread)
+            if offsets
+        }
+        while ends:
+            await self._pause(deadline, f"the bridge is stopped or behind in {min(ends)[0]}")
+            committed = await bridge_offsets(self._cluster)
+            ends = {place: end for place, end in ends.items() if committed.get(place, 0) < end}
+
+    async def _ends(self, role: str) -> tuple[Topic, list[int]]:
         [topic] = await find_topics(self._cluster, role)
-        held = await spans(self._cluster, topic)
-        if len(held) < len(topic.leaders):
-            raise Transient(f"no leader answers for a partition of {topic.name}")
-        return topic, {number: span.end for number, span in held.items()}
+        return topic, await ends_of(self._cluster, topic)
 
     async def _until(
         self, deadline: float, is_done: Callable[[int, Head, Position], bool], trouble: str
     ) -> dict[int, Head]:
-        """Each partition's first head that is done."""
+        """Poll each partition's last checkpoint until `is_done` accepts it. Returns the accepted heads."""
         done: dict[int, Head] = {}
 
         async def look(partition: int) -> None:

@@ -61,6 +61,8 @@ class Report(Struct, kw_only=True):
     background: list[str]
     database: str | None
     """None if SQL was not checked."""
+    bridge: dict[str, int] | None
+    """The records that the bridge has yet to read in each change topic. None if no bridge is seen."""
     total: Figures
     workers: list[Worker] | None
     partitions: list[Partition]

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
+from betarank.admin.bridge_lag import unread_by_bridge
 from betarank.admin.status.lag import Lag
-from betarank.admin.status.probes import CachingCluster, looking_at
+from betarank.admin.status.probes import LOOK_SECONDS, CachingCluster, looking_at
 from betarank.admin.status.report import Backlog, Figures, Findings, Partition, Report, Worker
 from betarank.admin.status.sql_delay import measure_delay, read_marks
 from betarank.errors import Failure
@@ -39,6 +40,7 @@ class _Survey:
         self._heads: dict[int, Head] = {}
         self._positions: dict[int, Position] = {}
         self._partitions: list[Partition] = []
+        self._bridge: dict[str, int] | None = None
 
     async def report(self) -> Report:
         try:
@@ -50,7 +52,7 @@ class _Survey:
             async with looking_at("the state", self._problems, seconds=None):  # Each step has its limit.
                 await self._read_state()
             self._give_roles()
-        await asyncio.gather(self._measure_lag(), self._measure_sql())
+        await asyncio.gather(self._measure_lag(), self._measure_sql(), self._measure_bridge())
         problems, background = self._problems.sentences(), Findings()
         for partition in self._partitions:
             for work in partition.background:
@@ -60,6 +62,7 @@ class _Survey:
             problems=problems,
             background=background.sentences(),
             database=self._sql.name if self._sql else None,
+            bridge=self._bridge,
             total=_total(self._partitions),
             workers=self._workers,
             partitions=self._partitions,
@@ -134,6 +137,14 @@ class _Survey:
         if self._changelog:
             lag = Lag(self._cluster, self._changelog, self._problems)
             await lag.measure(self._positions, self._partitions)
+
+    async def _measure_bridge(self) -> None:
+        """It is only shown, and is never a problem: the group outlives a bridge that was retired."""
+        if self._changelog:
+            with suppress(Failure, Transient, TimeoutError):
+                async with asyncio.timeout(LOOK_SECONDS):
+                    unread = await unread_by_bridge(self._cluster)
+                self._bridge = {name: sum(map(len, each)) for name, each in unread.items()} or None
 
     async def _measure_sql(self) -> None:
         marks = await read_marks(self._sql, self._prefix, self._heads, self._problems) if self._sql else None
