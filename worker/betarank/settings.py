@@ -27,7 +27,10 @@ START_OF_PARTITION, END_OF_PARTITION = -2, -1
 
 
 class Form(NamedTuple):
-    """How a value is written. `parse` raises ValueError for a text that is not `expected`."""
+    """The syntax of a setting's value. `parse` raises ValueError for a text that is not `expected`.
+
+    `placeholder` stands for the value in `--help`, and `words` are offered by shell completion.
+    """
 
     placeholder: str
     expected: str
@@ -43,6 +46,7 @@ class Size(int):
 
 
 def _require(condition: object, value: Any) -> Any:
+    """The value, if the condition holds. It lets a parser be one expression."""
     if not condition:
         raise ValueError
     return value

@@ -1,1 +1,4 @@
-"""The commands that work on a deployment from outside: sending events and verifying."""
+"""What the operator's commands do: send, status, rejected, verify, backup, restore and resize.
+
+They reach a deployment through Kafka and SQL, and never talk to a worker.
+"""

@@ -30,7 +30,7 @@ async def back_up(resources: Resources, path: Path, progress: Progress) -> list[
     with replacing(path) as file:
         changelog, forwarded = await find_topics(cluster, "changelog", "forwarded")
         began = time.time_ns() // 10**6
-        starts = await ends_of(cluster, forwarded, READ_COMMITTED)  # Before any partition is read.
+        starts = await ends_of(cluster, forwarded, READ_COMMITTED)  # Before any state is copied: see `Cut`.
         if first := await last_head(cluster, changelog, 0):
             refuse_half_moved(first)
         count = position.partitions if first and (position := Position.of(first, 0)) else 1

@@ -20,13 +20,13 @@ from betarank.errors import BadInput, Failure
 FORMAT = 1
 """The version of this layout. The records in it have the changelog's format, which their heads name."""
 
-# Bytes of records in a frame, about, and of a frame at most.
+# Bytes in a frame: the size that the writer aims at, and the size above which the reader takes it for damage.
 FRAME_BYTES, _FRAME_BYTES_MAX = 2**22, 2**26
 PARCELS, _SUMMARY = -1, -2
-"""What a frame holds, if it is not records of the partition of that number."""
+"""The kinds of frame. Any kind from 0 up holds changelog records of the partition with that number."""
 
 _NAME = b"betarank backup "
-_FRAME = struct.Struct("<iI")  # What it holds, and its size.
+_FRAME = struct.Struct("<iI")  # A frame's kind and size.
 
 Pairs = list[tuple[bytes, bytes]]
 Parcels = list[tuple[bytes, int]]
@@ -62,7 +62,7 @@ class Writer:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Writer]:
-    """Only a finished file gets the name, so a backup that fails leaves the last one as it was."""
+    """Write to a temporary file and rename it at the end, so that a failed backup leaves the last intact."""
     path = path.resolve()
     try:
         if path.exists() and not (path.is_file() and _is_backup_or_empty(path)):

@@ -20,7 +20,7 @@ from betarank.stream.status import PartitionStatus
 
 
 class ChangelogCopy:
-    """A partition of the changelog, in a store that began empty."""
+    """Reads a partition of the changelog into `store`, which must be empty at first."""
 
     def __init__(self, cluster: Cluster, changelog: Topic, partition: int, store: LocalStore) -> None:
         self.reader, self.store = Reader(cluster, changelog, partition, REQUEST_SECONDS), store
@@ -31,7 +31,7 @@ class ChangelogCopy:
         return read_head(self.store)
 
     async def checked(self, progress: Progress) -> Head:
-        """Catch up, and make sure that the copy is whole."""
+        """Read to the end, and check that no record is damaged or missing."""
         with self.blaming_damage():
             head = await self.catch_up(progress)
             audit(self.store, runs=True)

@@ -1,8 +1,9 @@
-"""Where all partitions stood in their inputs, each at a moment of its own, and what was between them.
+"""A *cut*, as in distributed snapshots: one checkpoint of each partition, each taken at a different moment.
 
-A parcel can have been sent before its sender's moment and arrive after its receiver's: it is *in flight*, and
-must go with the state. Or it is sent after the one and arrives before the other: it is *early*, and its
-events must be passed over when the votes topic is read again.
+Partitions forward events to each other in parcels (stream/parcels.py), and two kinds of parcel cross a cut.
+One that was sent before its sender's checkpoint, and not applied by its receiver's, is *in flight*: it must
+be saved with the state. One that was sent after its sender's checkpoint, but applied by its receiver's, is
+*early*: its events must be skipped when the sender reads the votes topic again.
 """
 
 from collections import defaultdict
@@ -22,6 +23,8 @@ from betarank.stream.position import Applied, Place, Position
 
 
 class Cut(msgspec.Struct):
+    """For each partition, its checkpoint's position in the input topics, and that checkpoint's number."""
+
     positions: list[Position]
     checkpoints: list[int]
 
@@ -41,7 +44,7 @@ class Cut(msgspec.Struct):
         return {number: place for each in self.positions for number, place in each.votes.items()}
 
     async def in_flight(self, cluster: Cluster, forwarded: Topic) -> AsyncIterator[tuple[bytes, int]]:
-        """Each such parcel and its timestamp."""
+        """Each parcel that is in flight, with its timestamp."""
         for partition, position in enumerate(self.positions):
             with closing(Reader(cluster, forwarded, partition, REQUEST_SECONDS)) as reader:
                 source = Input(reader, msgspec.structs.replace(position.forwarded))
@@ -51,7 +54,11 @@ class Cut(msgspec.Struct):
                         yield value, timestamp
 
     async def note_early(self, cluster: Cluster, forwarded: Topic, starts: list[int]) -> None:
-        """Tell each place what is applied ahead of it. No early parcel lies before `starts`."""
+        """Record the early parcels in their senders' positions, so that their events are skipped.
+
+        `starts` has the forwarded topic's ends from before the first checkpoint was read. Every parcel before
+        them was sent before the cut, so the search begins there.
+        """
         ends: dict[int, dict[int, int]] = defaultdict(dict)
         for partition, position in enumerate(self.positions):
             with closing(Reader(cluster, forwarded, partition, REQUEST_SECONDS)) as reader:
@@ -68,6 +75,7 @@ class Cut(msgspec.Struct):
             place.applied = [*place.applied, Applied(len(self.positions), own)]
 
     def _was_sent(self, parcel: parcels.Parcel) -> bool:
+        """Whether it was sent before its sender's checkpoint. A parcel of release 0.1.0 names none."""
         sender = parcel.origin % len(self.positions)
         if parcel.checkpoint is None:
             return bool(parcel.records.offset[0] < self.positions[sender].votes[parcel.origin].offset)

@@ -36,16 +36,18 @@ Listed = tuple[str, int, int]
 
 
 class _Thread(NamedTuple):
-    """What of a thread may differ, because it is still on its way."""
+    """The parts of a thread that may differ with no fault, because they are still being written."""
 
     id: str = ""
     unsent: Set[str] | None = frozenset()
     """The comments that changed after SQL's checkpoint, or None for all."""
     relisting: bool = False
-    """Whether the topic has yet to follow its deletion, hiding or showing."""
+    """Whether the thread was deleted, hidden or shown, and the rankings topic has yet to get all of that."""
 
 
 class _Expected(NamedTuple):
+    """A group as the state has it, with its comments in ranked order."""
+
     thread: _Thread
     total: int
     comments: Iterator[Listed]
@@ -59,7 +61,10 @@ _GROUP, _LISTED, _RANKED = itemgetter(0, 1), itemgetter(2, 3, 4), attrgetter("co
 def differences(
     cache: Cache, in_topic: Iterable[tuple[Group, object]], sql: Snapshot, partition: int, reached: int
 ) -> Iterator[str]:
-    """SQL has every change up to the checkpoint `reached`, and none that the state lacks."""
+    """A sentence for each group that SQL or the rankings topic has otherwise than the state in `cache`.
+
+    SQL must have every change up to the checkpoint `reached`, and none that the state lacks.
+    """
     head, thread = cache.changelog.head, _SETTLED
     with sql.partition(partition) as (rows, totals):
         for group, (expected, record, listed, total) in _side_by_side(
@@ -93,7 +98,10 @@ def mark_differences(head: Head, mark: Mark | None, needed: int) -> Iterator[str
 
 
 def _side_by_side(*sources: Iterator[tuple[Group, Any]]) -> Iterator[tuple[Group, list[Any]]]:
-    """Each group with its value in each source, or None. A source moves on only after its value was used."""
+    """Merge sorted sources: each group with its value in each source, or None where a source lacks it.
+
+    A source is advanced only after the caller has used its value, so a value may be an iterator over it.
+    """
     heads = [next(source, None) for source in sources]
     while any(heads):
         group = min([head[0] for head in heads if head])
@@ -115,7 +123,7 @@ def _expected(cache: Cache, reached: int) -> Iterator[tuple[Group, _Expected]]:
 
 
 def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, _Expected]]:
-    """These threads' rows must be in the order of their ids."""
+    """The groups of these threads, by thread and parent. `threads` must be sorted by id."""
     hot = cache.hot
     top_levels = top_group.py_func(threads)  # type: ignore[attr-defined]  # Uncompiled, it takes an array.
     groups = np.union1d(top_levels, groups_of(cache, threads[hot.are_listed(threads)], 0, math.inf).groups)
@@ -130,7 +138,7 @@ def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, 
             thread = next(described)
         own = islice(comments, total)
         yield (thread.id, parents[at]), _Expected(thread, total, own)
-        deque(own, maxlen=0)  # A comparison ends at its first difference.
+        deque(own, maxlen=0)  # Skip what is left, as a comparison stops at its first difference.
 
 
 def _listed(hot: HotSet, rows: Ints) -> Iterator[Iterator[Listed]]:
@@ -149,7 +157,7 @@ def _threads(hot: HotSet, threads: Ints, reached: int) -> Iterator[_Thread]:
             rows, _ = changed_since(hot, threads[at : at + 1], np.array([reached]))
             too_many = deleted or toggled > reached or len(rows) > _UNSENT_MAX
             unsent = None if too_many else set(hot.comment_ids.texts.take(rows).strings())
-        # A deleted thread's chore frees its comments after the last null.
+        # A deleted thread keeps its comments until the last of its tombstones has been published.
         yield _Thread(name, unsent, relisting or (deleted and comments > 0))
 
 

@@ -1,4 +1,4 @@
-"""Reading from Kafka for a command, where someone waits: a partition of the changelog is copied to disk."""
+"""Using Kafka from a command. A worker retries without end, but here someone waits for a clear error."""
 
 import asyncio
 import time
@@ -18,6 +18,7 @@ _LOOK_SECONDS = 0.2
 
 
 async def find_topics(cluster: Cluster, *roles: str) -> list[Topic]:
+    """Check the connection, and return the topics of these roles, which must exist."""
     await cluster.greet()
     names = [f"{cluster.settings.prefix}.{role}" for role in roles]
     topics = await cluster.describe(names)
@@ -28,6 +29,7 @@ async def find_topics(cluster: Cluster, *roles: str) -> list[Topic]:
 
 @contextmanager
 def kafka_faults(advice: str) -> Iterator[None]:
+    """Turn a transient error into a `Failure` whose message ends with this advice."""
     try:
         yield
     except Transient as error:
@@ -37,7 +39,7 @@ def kafka_faults(advice: str) -> Iterator[None]:
 
 
 class StallDetector:
-    """With a reader that should be moving."""
+    """For a reader that has records ahead. `check` fails if an open transaction holds it up for too long."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._position, self._moved_at = reader, reader.position, time.monotonic()
@@ -55,6 +57,7 @@ class StallDetector:
 async def unless_stuck(
     reader: Reader, reading: Coroutine[None, None, None], progress: Progress = lambda _: None
 ) -> None:
+    """Run `reading`, which uses this reader, and report its progress. Fail if the reader stalls."""
     with closing(reader):
         task, stall = asyncio.create_task(reading), StallDetector(reader)
         try:

@@ -1,4 +1,7 @@
-"""One partition's last record of each key of the rankings topic, kept on disk in the order of groups."""
+"""The last record of each group in the rankings topic, for one partition of the state.
+
+They are kept in a temporary store, which sorts them by thread and parent.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, groupby
@@ -20,9 +23,12 @@ Group = tuple[str, str]
 """A thread and a parent, which is empty at the top level."""
 
 OVERTAKEN = object()
-"""In place of a value that is newer than the state. Compaction may have taken the one that matches it."""
+"""Stands for a ranking that is newer than the state that it would be compared with.
 
-# Bytes of a key that stay as they are. A digest stands for a longer one's rest, as LMDB takes only 511.
+An older record of that group can't be used either, as compaction may have removed the one that matches.
+"""
+
+# Bytes of a key that stay as they are. A hash replaces the rest of a longer key, as LMDB takes only 511.
 _KEY_BYTES = 480
 # Bytes of records that wait in memory, so that a busy group is stored once and not for each of its records.
 _WAITING_BYTES_MAX = 2**23
@@ -78,7 +84,7 @@ class LastRankings:
         for start, alike in groupby(records, lambda record: record[0][:_KEY_BYTES]):
             if len(start) < _KEY_BYTES:
                 yield next(alike)[1]
-            else:  # These lie in the order of their digests.
+            else:  # Long keys that begin alike are stored in the order of their hashes, so sort them here.
                 for group in sorted(_unpack(value)[0] for _, value in alike):
                     yield from filter(None, self._store.get([_stored_key(group)]))
 

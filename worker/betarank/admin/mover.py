@@ -1,11 +1,11 @@
-"""Writing the state in the workers' place: what a resize and a restore share.
+"""A *move* writes the state while the workers are stopped. It is what a resize and a restore share.
 
-1. Claim each partition: fence its owner, and mark its head. Workers refuse a marked head.
+1. Claim each partition: fence its owner, and set `moving` in its head. Workers refuse such a head.
 2. Move the threads and the erased and banned voters, in many transactions.
-3. Forward anew what was in flight.
-4. Write all heads without their marks, in one transaction.
+3. Forward again the parcels that were in flight (cut.py), now to their new partitions.
+4. Write all heads without `moving`, in one transaction.
 
-A kill before the last leaves the marks, and the same command goes on from there.
+A crash before the last step leaves `moving` set, and running the same command again finishes the move.
 """
 
 import asyncio
@@ -38,7 +38,10 @@ from betarank.stream.position import Place, Position
 
 log = logging.getLogger(__name__)
 
-# Seconds to wait for the group to be empty. A worker that was killed stays in it for its session.
+_AsMoving = Callable[[int, Head | None], Awaitable[Head]]
+"""Given a partition and its last head, returns the head to write, with `moving` set, or raises to refuse."""
+
+# Seconds to wait for the group to be empty. A killed worker stays in it until its session times out.
 LEAVE_SECONDS = 10
 
 
@@ -69,16 +72,16 @@ class Mover:
         """Bytes that the next transaction may write."""
         return self._pace.budget
 
-    async def claim(self, count: int, mark: Callable[[int, Head | None], Awaitable[Head]]) -> list[Head]:
-        """The marked heads of so many partitions. `mark` makes each from the one it finds, or refuses."""
-        await self._producer.start()  # First, so that an earlier run writes no more.
+    async def claim(self, count: int, as_moving: _AsMoving) -> list[Head]:
+        """Step 1. Returns the heads of the first `count` partitions, as they were written."""
+        await self._producer.start()  # First, as it fences an earlier run of the same command.
         heads = []
         for partition in range(max(count, len(self._topics.forwarded.leaders))):
             owner = Producer(self._cluster, f"{self._prefix}-{partition}")
             try:
                 await owner.start()
                 if partition < count:
-                    heads.append(await self._claim(owner, partition, mark))
+                    heads.append(await self._claim(owner, partition, as_moving))
             finally:
                 await owner.close()
         return heads
@@ -100,9 +103,9 @@ class Mover:
     async def finish(
         self, heads: list[Head], position: Position, in_flight: AsyncIterator[tuple[bytes, int]]
     ) -> None:
-        """`position` has the places in all partitions of the votes topic, and each head gets its own."""
+        """Steps 3 and 4. `position` covers all of the votes topic, and each head gets its own share of it."""
         topics = self._topics
-        ends = await ends_of(self._cluster, topics.forwarded)  # All before these is applied, or in flight.
+        ends = await ends_of(self._cluster, topics.forwarded)  # Earlier parcels are applied or in flight.
         await self._forward(in_flight, position)
         new_ends = await ends_of(self._cluster, topics.forwarded)
         position.ids = position.ids | {"changelog": topics.changelog.id, "forwarded": topics.forwarded.id}
@@ -118,19 +121,18 @@ class Mover:
         landed = await self.commit(
             {(name, number): [(HEAD, head.dump(), ())] for number, head in enumerate(heads)}
         )
-        for (_, partition), offset in landed.items():  # Or a worker that starts at once might see a mark.
+        # Wait until the new heads can be read, or a worker that starts at once might still see `moving`.
+        for (_, partition), offset in landed.items():
             await self._wait_until_shown(partition, offset)
 
     async def aclose(self) -> None:
         await self._producer.close()
 
-    async def _claim(
-        self, owner: Producer, partition: int, mark: Callable[[int, Head | None], Awaitable[Head]]
-    ) -> Head:
-        """Once a write of our own shows, so does all that came before it, whichever broker answers."""
+    async def _claim(self, owner: Producer, partition: int, as_moving: _AsMoving) -> Head:
+        """Write a probe before reading the head. Once the probe can be read, so can all earlier commits."""
         place = self._topics.changelog.name, partition
         await self._wait_until_shown(partition, (await _commit(owner, {place: [(PROBE, None, ())]}))[place])
-        head = await mark(partition, await last_head(self._cluster, self._topics.changelog, partition))
+        head = await as_moving(partition, await last_head(self._cluster, self._topics.changelog, partition))
         await _commit(owner, {place: [(HEAD, head.dump(), ())]})
         return head
 
@@ -143,7 +145,10 @@ class Mover:
                 stall.check()
 
     async def _forward(self, in_flight: AsyncIterator[tuple[bytes, int]], position: Position) -> None:
-        """They get a checkpoint between the old and the new, so only a finished move counts them as sent."""
+        """Step 3. The parcels' checkpoint lies between the old and the new.
+
+        So if this run is interrupted, the next doesn't take them for parcels in flight and send them twice.
+        """
         key, size = self._topics.changelog.id.encode(), 0
         writes: dict[tuple[str, int], list[Message]] = defaultdict(list)
         async for value, timestamp in in_flight:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 Progress = Callable[[float], object]
-"""Is told the part of a job that is done, from 0 to 1."""
+"""Is called with the fraction of the work that is done, from 0 to 1."""
 
 
 def part_of(progress: Progress, part: int, parts: int) -> Progress:
-    """For one of a job's equal parts."""
+    """The callback for one of several equal parts of the work, which are numbered from 0."""
     return lambda done: progress((part + done) / parts)

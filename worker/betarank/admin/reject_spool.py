@@ -1,7 +1,7 @@
 """Rejected records on disk, to be read back in the order of the votes topic and once each.
 
 Workers that go on from a backup read some votes again, and reject the same ones a second time. Sorting by
-place and value brings those together. The sort is in place in a mapped file, so a flood takes no memory.
+partition, offset and value brings those together. The sort works in a mapped file, so it takes no memory.
 """
 
 import tempfile
@@ -21,8 +21,8 @@ from betarank.errors import Failure
 _BLOCK_RECORDS, _BLOCK_BYTES = 2**14, 2**22
 # Big-endian, so that rows sort by their bytes as they do by their numbers.
 _NUMBER = np.dtype(">i8")
-# A row of the index: a partition, an offset and a digest, which tell one record from another, then the time,
-# reason and `is_truncated`, then the start and size of the message and of the value in the other file.
+# A row of the index starts with a partition, an offset and the value's hash, which identify a record. Then
+# come its time, reason and `is_truncated`, and the start and size of its message and value in the other file.
 _IDENTITY, _COLUMNS = 3, 10
 
 
@@ -33,7 +33,7 @@ class Rejects(NamedTuple):
     time: Ints
     """When it was rejected, in milliseconds since 1970."""
     reason: Ints
-    """Its place in `Reason`."""
+    """An index into the members of `Reason`."""
     is_truncated: Ints
     """1 if the worker kept only the start of the value."""
     message: Texts
@@ -47,7 +47,7 @@ class Rejects(NamedTuple):
 
 
 class RejectSpool(ExitStack):
-    """Add all, and then iterate. It uses two unnamed files in the system's temporary folder."""
+    """Add all records first, then iterate. It uses two unnamed files in the system's temporary folder."""
 
     def __init__(self, value_bytes: int) -> None:
         """Only so many bytes of each value are kept."""

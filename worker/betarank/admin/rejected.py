@@ -68,12 +68,12 @@ def read_rejects(
             asyncio.run(_fill(spool, Cluster(settings), wanted.reasons, warn))
         except Transient as error:
             raise Failure(f"cannot read from Kafka: {error}") from None
-        for rejects in spool:  # Only now by time, or a repeat would pass for a new record.
+        for rejects in spool:  # Filter by time only now, or a repeat would pass for a new record.
             yield rejects.where((wanted.since <= rejects.time) & (rejects.time < wanted.until))
 
 
 def summarise(blocks: Iterable[Rejects], examples: int) -> list[Summary]:
-    """The commonest reason first. The blocks must have a byte more of a value than an example shows."""
+    """The commonest reason first. Keep `EXAMPLE_BYTES` + 1 of each value, to show which ones go on."""
     summaries: dict[int, Summary] = {}
     for block in blocks:
         for code in np.unique(block.reason).tolist():
@@ -125,7 +125,7 @@ async def _read(reader: Reader, span: Span, add: Callable[[Records], None]) -> N
 def _parse(records: Records) -> Rejects:
     """A worker's headers come after the record's own, which may have the same names."""
     reason, message, partition, offset, truncated = header_columns(records.headers, _HEADERS)
-    # The header also stands for a key or headers that were too long, beside a whole value.
+    # That header is also set if only the key or the headers were too long, so check the value's size too.
     is_truncated = ((truncated.start > reason.start) & (records.value.size == VALUE_BYTES_MAX)).astype(
         np.int64
     )

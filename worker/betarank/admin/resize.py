@@ -20,7 +20,7 @@ from betarank.stream.position import Position
 
 
 async def resize(resources: Resources, count: int, progress: Progress) -> int:
-    """Returns the count of partitions before."""
+    """Follows the steps in mover.py. Returns how many partitions the state had before."""
     cluster = resources.cluster
     topics, _ = await check_topics(cluster, Topics(*await find_topics(cluster, *Topics._fields)))
     found = [await _resizable(cluster, topics.changelog, 0, count)]
@@ -37,10 +37,10 @@ async def resize(resources: Resources, count: int, progress: Progress) -> int:
     if not found[0].moving:
         await refuse_running_workers(cluster)
         async for _ in cut.in_flight(cluster, topics.forwarded):
-            pass  # If the forwarded topic has lost records, that shows before anything is marked.
+            pass  # If the forwarded topic has lost records, that fails here, before anything is written.
     topics = await enlarge_topics(cluster, topics, count)
 
-    async def mark(partition: int, head: Head | None) -> Head:
+    async def as_moving(partition: int, head: Head | None) -> Head:
         if partition >= before:
             return head if head and head.moving else empty_head(found, partition, Move(count))
         if not head or _position(head, partition).moved != cut.positions[0].moved:
@@ -49,9 +49,9 @@ async def resize(resources: Resources, count: int, progress: Progress) -> int:
         return head
 
     async with aclosing(Mover(cluster, topics, resources.memory)) as mover:
-        heads = await mover.claim(count, mark)
+        heads = await mover.claim(count, as_moving)
         cut, sources, done = _cut(heads[:before]), heads[:before], 0
-        checkpoint = max(cut.checkpoints) + 2
+        checkpoint = max(cut.checkpoints) + 2  # The number between is for the parcels in flight.
         for family in Family.all(sources, heads, in_place=True):
             for source in family.sources:
                 if family.lacking_roster:

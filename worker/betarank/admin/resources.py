@@ -1,4 +1,4 @@
-"""What a command that handles the whole state runs within."""
+"""Setting the process up for backup, restore and resize, which pass over the whole state."""
 
 import gc
 from collections.abc import Iterator
@@ -21,14 +21,14 @@ class Resources(NamedTuple):
     cluster: Cluster
     memory: Memory
     limit: Limit
-    """For the threads of one partition at a time."""
+    """The memory for cached threads. One partition at a time uses all of it."""
 
 
 @contextmanager
 def resources(settings: Settings) -> Iterator[Resources]:
     tune_allocator(settings.memory)
     preload([partial(warm_up, settings)])
-    gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    gc.freeze()  # The garbage collector needn't walk the libraries' objects again and again.
     memory = Memory(settings.memory, Status())
     with memory.limit(wake=lambda: None) as limit, kafka_faults("Run the same command again"):
         yield Resources(Cluster(settings), memory, limit)

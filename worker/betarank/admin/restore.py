@@ -29,7 +29,7 @@ from betarank.stream.position import Place, Position
 
 
 async def restore(resources: Resources, backup: Backup, start: int | None, progress: Progress) -> list[Head]:
-    """`start` is `--from`. Returns the new partitions' heads."""
+    """Follows the steps in mover.py. `start` is `--from`. Returns the new partitions' heads."""
     cluster, prefix, cut = resources.cluster, resources.cluster.settings.prefix, backup.summary.cut
     count = cluster.settings.partitions or len(cut.positions)
     sources = [Head.load(next(backup.records(number))[0][1]) for number in range(len(cut.positions))]
@@ -46,7 +46,7 @@ async def restore(resources: Resources, backup: Backup, start: int | None, progr
     await refuse_running_workers(cluster)
     topics = await enlarge_topics(cluster, topics, count)
 
-    async def mark(partition: int, _: Head | None) -> Head:
+    async def as_moving(partition: int, _: Head | None) -> Head:
         """A restore that is run again writes the same records again, so it starts from empty heads."""
         await _refuse_state(cluster, topics.changelog, partition, move)
         return empty_head(sources, partition, msgspec.structs.replace(move))
@@ -56,7 +56,7 @@ async def restore(resources: Resources, backup: Backup, start: int | None, progr
             yield parcel
 
     async with aclosing(Mover(cluster, topics, resources.memory)) as mover:
-        heads, done = await mover.claim(count, mark), 0
+        heads, done = await mover.claim(count, as_moving), 0
         stale = StaleRankings(
             cluster, topics.rankings, backup.summary, _next_version(backup, sources), resources.limit
         )
@@ -70,7 +70,7 @@ async def restore(resources: Resources, backup: Backup, start: int | None, progr
                         await mover.commit(tombstones)
                 progress((done := done + 1) / len(sources))
             await mover.write_steps(family.roster_steps())
-        checkpoint = stale.version + 2
+        checkpoint = stale.version + 2  # The number between is for the parcels in flight.
         for family in Family.all(sources, heads, in_place=False):
             family.finish(checkpoint, republish=True)
         ids = {role: topic.id for role, topic in topics._asdict().items()}
@@ -80,12 +80,15 @@ async def restore(resources: Resources, backup: Backup, start: int | None, progr
 
 
 def _next_version(backup: Backup, sources: list[Head]) -> int:
-    """Above any that the lost state has published: no partition keeps up a checkpoint a millisecond."""
+    """A ranking version above any that was published since the backup.
+
+    A version is a checkpoint's number, and no partition keeps up a checkpoint every millisecond.
+    """
     return max(head.checkpoint for head in sources) + max(time.time_ns() // 10**6 - backup.summary.time, 1)
 
 
 async def _refuse_state(cluster: Cluster, changelog: Topic, partition: int, move: Move) -> None:
-    """Only an earlier try of the same restore may be there, which no worker has used."""
+    """Fail if the partition holds any state but that of an earlier try of this restore, still unused."""
     with closing(Reader(cluster, changelog, partition, REQUEST_SECONDS)) as reader:
         first, end = await reader.offset_at(EARLIEST), await last_stable_offset(cluster, changelog, partition)
         has_state = first > 0

@@ -16,7 +16,7 @@ from betarank.events.partition import partitions_of
 
 
 class Step(NamedTuple):
-    """Records that can be written side by side, as lists for each partition that gets any."""
+    """Records that can be written concurrently, as lists for each partition that gets any."""
 
     keys: dict[int, list[bytes | None]]
     values: dict[int, list[bytes]]
@@ -49,9 +49,10 @@ def _steps(batch: Batch, partitions: int) -> Iterator[Step]:
 
 
 def _cuts(batch: Batch) -> list[int]:
-    """The rows that must wait: closings for an earlier erasure or ban, and votes for their voter's erasure.
+    """The rows at which a new step must begin, so that the file's order is kept where it matters.
 
-    Between two cuts, the events about voters can all be put after the others with the same result.
+    Those are a thread's closing after an erasure or a ban, and an event of a voter after that voter's
+    erasure. Between two such rows, the events about voters can be put after the others with the same result.
     """
     if not batch.about_voters.any():
         return []

@@ -1,7 +1,8 @@
-"""Taking back the rankings of groups that a restored state doesn't have.
+"""Tombstones for the groups that the rankings topic has and a restored state doesn't.
 
-Workers publish all of its groups again. But a group that began after the backup would keep its last record
-for good, if reading the votes again never shows it, as when its only comment is soon hidden.
+After a restore, workers publish all of the state's groups again. But a group that began after the backup
+would keep its last record for good if reading the votes again never publishes it, as when its only comment
+is soon hidden.
 """
 
 import math
@@ -39,10 +40,10 @@ class StaleRankings:
         self.layout = Layout(old.partitions, old.rankings if self._is_same else len(rankings.leaders))
         """The backup's partitions, and those of this rankings topic that hold its keys."""
         self.version = version
-        """That of the last tombstones. It rises above any that the topic is found to have."""
+        """The version that tombstones get. It is raised above each version that is found in the topic."""
 
     async def tombstones(self, partition: int, store: Store) -> AsyncIterator[Writes]:
-        """For one of the backup's partitions, whose records are in the store."""
+        """The writes for one of the backup's partitions, whose changelog records are in `store`."""
         head = read_head(store)
         assert head
         cache = Cache(Changelog(store, head), Method(head.method, head.prior), self._limit)
@@ -59,6 +60,7 @@ class StaleRankings:
         cache.drop()
 
     def _later(self, in_topic: LastRankings, checkpoint: int) -> Iterator[Group]:
+        """The groups whose last ranking was published after this checkpoint."""
         for group, record in in_topic:
             if isinstance(record, Ranking) and record.version > checkpoint:
                 self.version = max(self.version, record.version + 1)
@@ -74,7 +76,7 @@ class StaleRankings:
 
 
 def _absent(cache: Cache, groups: list[Group]) -> list[Group]:
-    """Those that list no comment in the state."""
+    """Those of the groups that have no visible comment in the state."""
     absent, ids = set(groups), sorted({thread.encode() for thread, _ in groups})
     while ids:
         threads = cache.hold(ids)

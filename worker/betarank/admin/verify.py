@@ -65,10 +65,10 @@ def _verify(runner: asyncio.Runner, cluster: Cluster, sql: SqlReader, limit: Lim
     with sql.snapshot() as snapshot:
         snapshot.check(cluster.settings.prefix)
     preload([partial(warm_up, cluster.settings)])
-    gc.freeze()  # Collections needn't walk the libraries' objects again and again.
+    gc.freeze()  # The garbage collector needn't walk the libraries' objects again and again.
     named: list[str] = []
     for partition in range(layout.partitions):
-        wait_seconds = SQL_DELAY_SECONDS / (10 if named else 1)  # If SQL is stuck, it is so everywhere.
+        wait_seconds = SQL_DELAY_SECONDS / (10 if named else 1)  # Wait in full only once.
         with closing(temporary_store()) as first, closing(temporary_store()) as second:
             copy = ChangelogCopy(cluster, changelog, partition, first)
             in_topic = LastRankings(cluster, rankings, layout, partition, second)
@@ -93,7 +93,10 @@ class _Partition:
         self._layout, self._number = layout, copy.reader.partition
 
     def check(self, sql: SqlReader, wait_seconds: float) -> list[str]:
-        """The long reads come first, so that SQL's snapshot is held only for the comparison."""
+        """This partition's differences, once SQL has caught up or has stood still for `wait_seconds`.
+
+        The long reads come first, so that SQL's snapshot is held only for the comparison.
+        """
         self._runner.run(self._in_topic.catch_up())
         head = self._read_changelog()
         audit(self._copy.store, runs=True)
@@ -119,14 +122,17 @@ class _Partition:
             time.sleep(_LOOK_SECONDS)
 
     def _rebuilding(self, snapshot: Snapshot) -> list[Mark | None]:
-        """Until these partitions have taken their threads over, rows of those may still name this one."""
+        """The marks of the partitions that have yet to write their SQL rows again after a resize or restore.
+
+        Until they have, the rows of threads that moved to them may still name this partition.
+        """
         marks = map(snapshot.mark, range(self._layout.partitions if self._layout.moved else 0))
         return [mark for mark in marks if not mark or mark.checkpoint < self._layout.moved]
 
     def _compare(self, head: Head, snapshot: Snapshot, mark: Mark | None, needed: int) -> list[str]:
         self._runner.run(self._in_topic.catch_up(head.checkpoint))
         cache = Cache(Changelog(self._copy.store, head), Method(head.method, head.prior), self._limit)
-        reached = head.checkpoint  # If SQL is stuck or another's, all that it lacks is a difference.
+        reached = head.checkpoint  # If SQL is stuck or of other topics, all that it lacks is a difference.
         if mark and mark.identity == head.identity and mark.checkpoint >= needed:
             reached = mark.checkpoint
         found = differences(cache, self._in_topic, snapshot, self._number, reached)
@@ -138,7 +144,7 @@ class _Partition:
         return named
 
     def _read_changelog(self) -> Head | None:
-        """Always to the end: compaction may have taken records of any earlier checkpoint."""
+        """Read to the end. An earlier checkpoint won't do, as compaction may have removed its records."""
         head = self._runner.run(self._copy.catch_up())
         if head:
             refuse_half_moved(head)

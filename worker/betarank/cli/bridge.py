@@ -12,7 +12,7 @@ from betarank.errors import BadInput
 from betarank.settings import Settings
 from betarank.stream.allocator import tune_allocator
 
-# One above a worker's, so that both can run on one machine.
+# The port is one above a worker's, so that both can run on one machine.
 _HTTP = "127.0.0.1:6067"
 
 
@@ -32,7 +32,7 @@ def bridge(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):  # Until it relays, there is nothing to finish.
         signal.signal(number, lambda *_: os._exit(0))
     tune_allocator(settings.memory)
-    gc.disable()  # Importing makes no garbage. The bridge turns it on again.
+    gc.disable()  # Collecting during imports only costs time. The bridge enables it again.
     if site.registry:
         require("registry")
         from betarank.bridge.registry import Registry

@@ -22,7 +22,7 @@ def require(extra: str) -> None:
 
 
 def _origin() -> str:
-    """The folder, wheel or git URL that we came from. The bare name would ask PyPI, where we are not."""
+    """The folder, wheel or git URL that betarank was installed from. Its name alone is not on PyPI."""
     recorded = importlib.metadata.distribution("betarank").read_text("direct_url.json")
     if not recorded:
         return "file:///PATH/TO/betarank"

@@ -1,10 +1,10 @@
-"""Variables that our libraries obey as they load. Only our own settings may steer a worker."""
+"""Environment variables that libraries read on import. They are hidden, so that only our settings count."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Faust's and mode's. `stream/app.py` keeps Faust from the many more that it would read later.
+# Those of Faust and mode. Faust would read many more later on, which `stream/app.py` prevents.
 _PREFIXES = ("FAUST_", "F_")
 _NAMES = {"DEVLOG", "NO_CYTHON", "TYPEXPR_DEBUG"}
 # A site's own processes may share a folder for their metrics. Ours must not write there.

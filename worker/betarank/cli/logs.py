@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from betarank.cli.terminal import printable
 from betarank.settings import Settings
 
-# Faust logs under its subclasses' modules.
+# Libraries that log a lot. Faust logs under the modules of our subclasses, so those are listed too.
 _CHATTY = ("faust", "mode", "aiokafka", "betarank.stream.app", "betarank.stream.table")
 
 
@@ -30,7 +30,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def log_if_json(error: Exception) -> bool:
-    """Where the log is JSON, a command's last words must be too."""
+    """If the log is in JSON, write the fatal error there, so that every line is JSON. Returns if it did."""
     if is_json := any(isinstance(each.formatter, _JsonFormatter) for each in logging.getLogger().handlers):
         logging.getLogger("betarank").error("%s", error)
     return is_json

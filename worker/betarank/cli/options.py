@@ -26,7 +26,8 @@ _KEYS = [*SETTINGS, *(f"{name}_file" for name, setting in SETTINGS.items() if se
 _VARIABLE_KEYS = [*_KEYS, "config"]
 # The tests' variables, and those that Kubernetes sets for a service whose name starts with ours.
 _NOT_SETTINGS = re.compile(r"BETARANK_(TEST_.*|(.*_)?(SERVICE_HOST|SERVICE_PORT.*|PORT|PORT_[0-9]+_.*))")
-# Other names for settings that must not be ignored: plaintext, another Kafka or an empty SQLite would follow.
+# Likely wrong names for important settings. These are errors, as ignoring one would silently give a plaintext
+# connection, another Kafka or an empty SQLite file.
 _MEANT_AS_SETTINGS = re.compile(r"BETARANK_((TLS|SSL|SASL|DATABASE|BOOTSTRAP)(_.*)?|DB(_URL)?|.*_BROKERS?)")
 # How like a setting's name, from 0 to 1, a misspelling is. One wrong letter in four gives this.
 _TYPO_LIKENESS_MIN = 0.75
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 
 class _Given(NamedTuple):
+    """A setting's unparsed value, and the flag, variable or file that an error should name."""
+
     where: str
     text: str
 
@@ -86,7 +89,7 @@ def load(
 
 
 def parse_flag(name: str, text: str, called: str = "") -> Any:
-    """A setting's value, for a command that declares the flag itself, perhaps `called` otherwise."""
+    """Parse a text as the setting `name`, for a command's own argument. Errors name it as `called`."""
     return _parse(name, _Given(called or flag(name), text))
 
 
@@ -177,6 +180,7 @@ def _from_toml(path: Path) -> dict[str, _Given]:
 
 
 def _pick(name: str, source: Mapping[str, _Given]) -> _Given | None:
+    """A setting's value in one source: given directly, or in the file that `<name>_file` names."""
     direct, file = source.get(name), source.get(f"{name}_file")
     if direct and file:
         raise BadInput(f"give {direct.where} or {file.where}, not both")

@@ -23,7 +23,7 @@ _NOT_UTF8 = r"not UTF-8, so the wrong bytes are spelt like \xe9. `send` refuses 
 
 
 class RejectedLines:
-    """What can't be given back as it was is counted, for `report`."""
+    """Turns rejected values into lines. Those left out or altered are counted, and `report` warns of them."""
 
     def __init__(self, votes_topic: str) -> None:
         self._topic, self._counts, self._first = votes_topic, Counter[str](), dict[str, str]()
@@ -52,7 +52,7 @@ class RejectedLines:
     def _lines(self, block: Rejects) -> str:
         joined, starts = block.value.joined(), block.value.data[block.value.start]
         if len(joined.translate(None, _PLAIN)) == len(starts) - 1 and (starts != ord(" ")).all():
-            return joined.decode() + "\n"  # Nothing but the newlines between them needs care.
+            return joined.decode() + "\n"  # All are printable ASCII, so none needs escaping.
         return "".join(self._line(block, row) for row in range(len(starts)))
 
     def _line(self, block: Rejects, row: int) -> str:
@@ -73,7 +73,7 @@ class RejectedLines:
 
 
 def one_line(value: str) -> str:
-    r"""The same JSON, or the same mistake, with no line break or control code.
+    r"""The value on one line, with no control code. Valid JSON keeps its meaning.
 
     >>> print(one_line('{\n\t"id": "a  b\nc\u202e"}'))
     { "id": "a  b\nc\u202e"}

@@ -19,7 +19,7 @@ def run(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):  # Until it joins its group, there is nothing to finish.
         signal.signal(number, lambda *_: os._exit(0))
     tune_allocator(settings.memory)
-    gc.disable()  # Importing makes no garbage. The worker turns it on again.
+    gc.disable()  # Collecting during imports only costs time. The worker enables it again.
     with library_variables_hidden():
         from betarank.store.database import Database
         from betarank.stream.status import Status

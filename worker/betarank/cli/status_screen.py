@@ -82,7 +82,7 @@ def _backlog(backlog: Backlog | None) -> str:
 
 
 def _trouble(partition: Partition) -> tuple[bool, float, int]:
-    """What can't be seen, or has no owner, is worst."""
+    """A key to sort partitions by: one that can't be seen or has no owner is worst, then the most delayed."""
     backlog = Backlog.total([partition.votes, partition.forwarded]) or Backlog()
     seconds = max(backlog.seconds or 0, partition.sql_delay_seconds or 0)
     return not (partition.owner and partition.votes), seconds, backlog.records

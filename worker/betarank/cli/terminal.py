@@ -1,9 +1,9 @@
-"""Users' text on its way to a terminal."""
+"""Making text safe to print: control codes are escaped, and passwords are masked."""
 
 import re
 import sys
 
-# C0 and C1 controls but the newline, line separators, the marks that reorder text, and lone surrogates.
+# C0 and C1 controls but the newline, line separators, bidirectional controls, and lone surrogates.
 _CONTROLS = re.compile(
     "[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )

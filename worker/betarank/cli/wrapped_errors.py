@@ -1,4 +1,4 @@
-"""Ctrl-C and a lack of memory, which libraries report in many ways and wrap in other exceptions."""
+"""Recognising Ctrl-C and a lack of memory, which libraries report in many ways and wrap in other errors."""
 
 import errno
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from betarank.errors import Failure
 
-# Python, Arrow and the system's loader report a lack of memory or threads only in these words.
+# Python, Arrow and the system's loader report a lack of memory or OS threads only in these words.
 _NO_ROOM = re.compile(
     "can't start new thread|Failed to launch worker thread|failed to map segment|cannot map zero-fill pages"
 )
@@ -39,7 +39,7 @@ def memory_failure(error: BaseException) -> Failure | None:
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """The error and all behind it, each once: a member of a group can have the group as its context."""
+    """The error with its causes, contexts and group members, each once, as those links can form a cycle."""
     errors = [error]
     for each in errors:
         yield each

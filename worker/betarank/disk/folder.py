@@ -16,7 +16,8 @@ from betarank.errors import Failure
 
 log = logging.getLogger(__name__)
 
-# Seconds for which a store that no worker holds is kept, in case its partition returns. It misses erasures.
+# Seconds for which a store that no worker holds is kept, in case its partition returns. It must not be long,
+# as such a store keeps the data of voters who are erased meanwhile.
 UNUSED_SECONDS_MAX = 600
 
 
@@ -38,7 +39,11 @@ class Folder:
             )
 
     def guard_against_crashes(self) -> None:
-        """LMDB trusts its file, so a damaged one can kill the process. Don't let it do so twice."""
+        """LMDB trusts its file, so a damaged one can kill the process with a signal.
+
+        Such a crash leaves a traceback in the file `crash`. If there is one, the stores are deleted, so that
+        the next start doesn't crash in the same way.
+        """
         if self._crash_note is None:
             return
         if note := os.pread(self._crash_note, 4096, 0):
@@ -63,7 +68,7 @@ class Folder:
         return LocalStore(path, file)
 
     def remove_unused(self, seconds: float = UNUSED_SECONDS_MAX) -> None:
-        """Delete the stores that have been unlocked at every call for so long."""
+        """Delete each store that has been found unlocked at every call over the last `seconds`."""
         now, unused_since = time.monotonic(), {}
         for path in self._path.glob("*.*.*"):
             with suppress(OSError):
@@ -78,7 +83,7 @@ class Folder:
 
 
 def temporary_store() -> LocalStore:
-    """A store in the system's temporary folder, or else in memory. It ends with the process."""
+    """A store in the system's temporary folder, or else in memory. It leaves no file behind."""
     try:
         with tempfile.TemporaryFile() as file:
             return LocalStore(Path(tempfile.gettempdir()), os.dup(file.fileno()))

@@ -3,8 +3,9 @@
 Nothing is synced to the disk. A killed process leaves the file whole, and whatever a power cut or a bad disk
 does to it is found by the records' checksums. The changelog then fills it again.
 
-A damaged key can put a manifest out of reach, and its thread would then start again from nothing.
-So the file lists the threads a second time, and a thread is new only if neither list has it.
+Checksums can't show a record that is missing: after damage to a key, a lookup may not find a thread's
+manifest, and the thread would start again from nothing. So a second LMDB table also lists the threads' ids,
+and a thread counts as new only if neither table has it.
 """
 
 import os
@@ -30,7 +31,7 @@ KEY_BYTES_MAX = 511
 
 # Bytes mapped at first. The map doubles as the file grows, since it counts against `ulimit -v`.
 _MAP_BYTES_MIN = 2**22
-# Records in one transaction. LMDB holds each page that they change in memory, and keeps that memory.
+# Records in one transaction. LMDB copies each memory page that they change, and never frees those copies.
 _RECORDS_AT_ONCE = 256
 _BOOKMARK = b"bookmark"
 # The part of a manifest's key that the list of threads has: its id, after the slash.
@@ -43,15 +44,15 @@ class Bookmark(msgspec.Struct):
     """How far the store has followed the changelog. It may also hold some of the records after that."""
 
     offset: int
-    """Where to read on. A head always lies at or after it."""
+    """The offset to go on reading from. The changelog always has a head at or after it."""
     caught_up: float
-    """When the changelog had nothing more, or when its reading began, in seconds since 1970."""
+    """When we last reached the changelog's end, or else began to read it, in seconds since 1970."""
     audited: bool = False
     """Whether all that the store was filled with has been checked."""
 
 
 class LocalStore:
-    """Any thread may call it. Calls take turns, and raise `Damaged` or `Failure`."""
+    """Any Python thread may call it, as a lock serialises the calls. They raise `Damaged` or `Failure`."""
 
     def __init__(self, path: Path, locked_file: int) -> None:
         """The store owns the file descriptor, and its lock, until `close`."""
@@ -66,15 +67,17 @@ class LocalStore:
             return list(map(transaction.get, keys))
 
     def scan(self, start: bytes, end: bytes, count: int) -> list[tuple[bytes, bytes]]:
+        """The first `count` records with keys from `start` up to, but not including, `end`."""
         with self._transaction() as transaction:
             cursor = transaction.cursor()
             records = cursor.iternext() if cursor.set_range(start) else ()
             found = list(islice(takewhile(lambda record: record[0] < end, records), count))
-        if found and found[0][0] < start:  # A walk would go round in circles.
+        if found and found[0][0] < start:  # The keys are out of order, so a caller might loop without end.
             raise Damaged.record(start, "out of reach")
         return found
 
     def neighbours(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The records just before and after each of these keys, which a lookup has not found."""
         found, after = set(), b""
         with self._transaction() as transaction:
             cursor = transaction.cursor()
@@ -95,6 +98,7 @@ class LocalStore:
         return records
 
     def check_new(self, keys: Sequence[bytes]) -> None:
+        """Raise `Damaged` if the list of threads has one of these manifests, which a lookup has not found."""
         with self._transaction() as transaction:
             for key in keys:
                 if transaction.get(key[_LISTED], db=self._threads) is not None:
@@ -120,7 +124,8 @@ class LocalStore:
                 except _MapFull:
                     with self._errors():
                         self._environment.set_mapsize(2 * self._environment.info()["map_size"])
-            if self.nbytes < self._pages_bytes:  # LMDB doesn't write last pages that are free again.
+            # LMDB doesn't write free memory pages at the file's end, which `_open` would take for damage.
+            if self.nbytes < self._pages_bytes:
                 with self._errors():
                     os.ftruncate(self._file, self._pages_bytes)
 
@@ -157,14 +162,15 @@ class LocalStore:
             if not self._environment:
                 self._open()
             with self._environment.begin(self._records, write=write) as transaction:
-                if transaction.id() - write != self._last_commit:  # Older records have right checksums too.
+                # If an older copy has replaced the file, its records' checksums are right, but its id is not.
+                if transaction.id() - write != self._last_commit:
                     raise Damaged("the file has been overwritten")
                 yield transaction
             if write:
                 self._last_commit = self._environment.info()["last_txnid"]
 
     def _open(self) -> None:
-        """By its descriptor, so that it is the file that we have locked, even if its name has gone."""
+        """Open the file by its descriptor, so that it is the one that we locked, even if it was deleted."""
         size = self.nbytes
         try:
             self._environment = lmdb.open(
@@ -178,7 +184,8 @@ class LocalStore:
             self._last_commit = self._environment.info()["last_txnid"]
         except (lmdb.Error, Damaged) as error:
             self._close_environment()
-            # A damaged header can cause any error. A fault of the machine strikes an empty file too.
+            # A damaged header can cause any error, so blame the file unless it was empty. If the machine is
+            # at fault, the error comes again once the file has been emptied.
             if size:
                 raise Damaged(str(error)) from None
             raise

@@ -1,1 +1,4 @@
-"""A Kafka client for our needs: fetching, record batches, transactions and topics."""
+"""Our Kafka client, and the only user of aiokafka.
+
+`cluster` connects, `reader` and `records` fetch, `producer` writes, and `topics` creates and checks topics.
+"""

@@ -22,13 +22,16 @@ from betarank.settings import Settings
 REQUEST_SECONDS = 10
 # Seconds for a broker to answer at start-up, where someone is waiting to hear what is wrong.
 GREETING_SECONDS = 4
-# Seconds for which we ask the same broker for metadata. One that is cut off from its cluster has an old view.
+# Seconds for which metadata is requested from one broker before another is picked at random. A broker that is
+# cut off from its cluster goes on answering, but with stale metadata.
 SAME_BROKER_SECONDS = 30
 
 install_log_filters()
 
 
 class Topic(NamedTuple):
+    """A topic's metadata."""
+
     name: str
     id: str
     leaders: list[tuple[str, int] | None]
@@ -48,6 +51,8 @@ class Topic(NamedTuple):
 
 
 class Cluster:
+    """What all of a process's readers and producers share: credentials, metadata, memory and CPU time."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.tls = tls_context(settings) if settings.tls else None
@@ -60,17 +65,17 @@ class Cluster:
             "sasl_plain_password": settings.sasl_password,
         }
         self.brokers: list[tuple[str, int]] = []
-        """The live brokers, as last heard."""
+        """The live brokers, according to the last metadata response."""
         self.failing: dict[object, float] = {}
-        """For each reader that gets no answer from its partition's leader, since when."""
+        """Each reader whose requests are failing, and the `time.monotonic()` of its first failure."""
         self.scheduler, self.fetch_memory = Scheduler(), FetchMemory()
-        self._answered: tuple[str, int] | None = None
+        self._answered: tuple[str, int] | None = None  # The broker to ask first: the last that answered.
         self._chosen_at = time.monotonic()
         self._newest: dict[tuple[str, str], Topic] = {}  # By name and id, as some services give no ids.
 
     @property
     def bootstrap(self) -> list[str]:
-        """Where a new client should start, the likeliest first: a dead host would cost it a whole timeout."""
+        """Bootstrap addresses for a new client. Those known to be up come first, to spare it a timeout."""
         return [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self._addresses]
 
     @property
@@ -85,7 +90,7 @@ class Cluster:
             )
 
     async def ask(self, request: Any, seconds: float = REQUEST_SECONDS) -> Any:
-        """The answer of the first broker that gives one."""
+        """Try the brokers one after another, and return the first answer."""
         return await self._ask_any(self._addresses, request, seconds)
 
     async def ask_broker(
@@ -99,7 +104,7 @@ class Cluster:
             connection.close()
 
     async def describe(self, names: list[str], seconds: float = REQUEST_SECONDS) -> dict[str, Topic]:
-        """Those of the topics that exist."""
+        """The metadata of these topics, by name. A topic that doesn't exist is left out."""
         if self.brokers and time.monotonic() - self._chosen_at > SAME_BROKER_SECONDS:
             self._answered, self._chosen_at = random.choice(self.brokers), time.monotonic()
         response = await self.ask(requests.metadata(names), seconds)
@@ -115,7 +120,7 @@ class Cluster:
         return topics
 
     def newest_epoch(self, topic: Topic, partition: int) -> int:
-        """The highest leader epoch that any broker has told of."""
+        """The highest leader epoch that any broker has reported for this partition, or -1."""
         known = self._newest.get((topic.name, topic.id))
         return known.epochs[partition] if known else -1
 
@@ -145,7 +150,11 @@ class Cluster:
         return answer
 
     def _merge(self, told: Topic) -> Topic:
-        """Keep the partitions that this broker has yet to hear of, and the leaders of later elections."""
+        """Combine one broker's metadata with what we knew, as that broker's may be stale.
+
+        We keep the partitions that it has yet to hear of, and the leaders of later epochs. A broker that
+        reports an old epoch is not the first to be asked next time.
+        """
         known = self._newest.get((told.name, told.id), told)
         epochs = [*told.epochs, *known.epochs[len(told.epochs) :]]
         told.leaders.extend(known.leaders[len(told.leaders) :])
@@ -157,6 +166,7 @@ class Cluster:
         return merged
 
     def _explain(self, error: Transient) -> str:
+        """Why the first connection failed, and which setting to check."""
         cause = error.__cause__ or error
         if isinstance(cause.__cause__, ssl.SSLError):
             cause = cause.__cause__

@@ -1,4 +1,4 @@
-"""Unpacking the records of a batch, with a bound on their size."""
+"""Decompressing the records of a batch, with a bound on their size."""
 
 import struct
 import threading
@@ -7,17 +7,20 @@ from collections.abc import Callable
 import cramjam
 import numpy as np
 
-# Bytes of records in one batch, unpacked. Producers' default limit is 1 MB, and zstd can pack a gigabyte
-# into 40 KB.
+# Bytes of records in one batch, decompressed. Producers' default limit is 1 MB, but zstd can compress a
+# gigabyte into 40 KB.
 UNPACKED_BYTES_MAX = 2**25
-# The same for an ordinary batch: twice what producers write by default. Larger ones go one at a time.
+# The same for an "ordinary" batch: twice what producers write by default. A batch above this is "large", and
+# `FetchMemory` lets only one of those be decompressed at a time.
 ORDINARY_BYTES_MAX = 2**21
 
-# Java's snappy streams start with this and two version numbers. Each block then follows its size.
+# Java's snappy streams start with this and two version numbers. Then come blocks, each after its size.
 _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\0", 16
 
 
 class _Scratch(threading.local):
+    """A buffer that each Python thread reuses for all its ordinary batches."""
+
     def __init__(self) -> None:
         self.buffer = np.empty(ORDINARY_BYTES_MAX, np.uint8).data
 
@@ -43,9 +46,9 @@ _CODECS: dict[int, Callable[[memoryview, memoryview], int]] = {
 
 
 def decompress(codec: int, packed: memoryview, *, large: bool) -> memoryview | None:
-    """A batch's records, or None if they pass the limit for a large batch, or else for an ordinary one.
+    """A batch's records, or None if they exceed the limit: that of a large batch, or of an ordinary one.
 
-    Brokers unpack each batch before they accept it, so its size is all that can be wrong with it.
+    Brokers decompress each batch before they accept it, so an error here can only mean a full buffer.
     """
     if not codec:
         return packed if large or len(packed) <= ORDINARY_BYTES_MAX else None

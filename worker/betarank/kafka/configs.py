@@ -1,4 +1,7 @@
-"""The settings that we give each topic, and reading those that it has."""
+"""The settings that we give each topic, and reading those that it has.
+
+A topic is named `<prefix>.<role>`, and its role decides its settings.
+"""
 
 import math
 
@@ -9,10 +12,10 @@ from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import raise_for
 
 DAY_MS = 86_400_000
-# Copies of a topic: with three, one broker can fail and writes are still acknowledged by two.
+# Replicas of a topic: with three, one broker can fail and writes are still acknowledged by two.
 REPLICAS_DEFAULT = 3
 # Bytes in a batch: Kafka's default limit, and the least that will do. Our largest batch is one rejected
-# record, cut to about 1,000,000 bytes, and compression can add a little.
+# record, truncated to about 1,000,000 bytes, and compression can add a little.
 BATCH_BYTES_MAX, BATCH_BYTES_MIN = 1_048_588, 1_010_000
 
 POLICIES = {
@@ -23,10 +26,10 @@ POLICIES = {
     "rejected": "delete",
     "bridge": "compact",
 }
-"""Each role's `cleanup.policy`, the one setting with no second best."""
+"""Each role's `cleanup.policy`. It is the one setting for which no other value will do."""
 
 Choices = dict[str, list[int | str]]
-"""Each setting's values, the best first. Services that refuse the first are known to take the second."""
+"""Each setting's values, the best first. The second is for hosted services that refuse the first."""
 
 _KEPT_A_WEEK: Choices = {
     "retention.ms": [7 * DAY_MS],
@@ -50,7 +53,7 @@ CLEANING: dict[str, Choices] = {
 
 
 def choices(role: str, replicas: int) -> Choices:
-    """All that we set at creation but the policy."""
+    """All the settings of a new topic, except for `cleanup.policy`."""
     return CLEANING[role] | {
         "max.message.bytes": [BATCH_BYTES_MAX, 2**20],
         "min.insync.replicas": [in_sync_wanted(replicas)],
@@ -59,18 +62,18 @@ def choices(role: str, replicas: int) -> Choices:
 
 
 def in_sync_wanted(replicas: int) -> int:
-    """A majority, unless that would stop all writes when one broker is down."""
+    """`min.insync.replicas`: a majority, unless that would stop all writes when one broker is down."""
     return replicas // 2 + 1 if replicas > 2 else 1
 
 
 def tombstone_retention_ms(config: dict[str, str]) -> float:
-    """Apache Kafka refuses a negative time. Redpanda reports -1 if it never drops nulls."""
+    """How long a compacted topic keeps tombstones. Redpanda reports -1 if it never drops them."""
     kept = int(config.get("delete.retention.ms", DAY_MS))
     return math.inf if kept < 0 else kept
 
 
 async def read_configs(cluster: Cluster, names: list[str]) -> dict[str, dict[str, str]]:
-    """Each topic's settings. A broker that only speaks Kafka's protocol may lack some."""
+    """Each topic's settings. Other brokers than Apache's, which speak its protocol, may lack some."""
     request = DescribeConfigsRequest([(ConfigResourceType.TOPIC, name, None) for name in names])
     configs = {}
     for code, _, _, name, entries in (await cluster.ask(request)).resources:

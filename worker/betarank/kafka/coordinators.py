@@ -1,7 +1,7 @@
-"""Checking that Kafka can keep a group's offsets and run transactions.
+"""Finding the coordinators of groups and transactions, and checking that they work.
 
-It creates a log for each on first use. If its settings ask for more replicas than it has brokers, it only
-ever answers that the coordinator is not available, and clients try again for ever.
+Kafka creates an internal topic for each kind on first use. If its settings ask for more replicas than it has
+brokers, it only ever answers that the coordinator is not available, and clients retry without end.
 """
 
 import asyncio
@@ -45,7 +45,7 @@ async def check_coordinators(cluster: Cluster) -> None:
         coordinator = await find_coordinator(cluster, transactional_id, CoordinationType.TRANSACTION)
         request = InitProducerIdRequest(transactional_id, 1000 * REQUEST_SECONDS)
         code = (await cluster.ask_broker(coordinator, request)).error_code
-        if code != errors.ConcurrentTransactions.errno:  # Another worker is at this very check.
+        if code != errors.ConcurrentTransactions.errno:  # Another worker is making the same check.
             raise_for(code, transactional_id)
 
     steps = {"offsets": find_group_coordinator, "transaction": write_transaction_log}
@@ -59,13 +59,14 @@ async def check_coordinators(cluster: Cluster) -> None:
 
 
 async def _lasting_error(step: Callable[[], Awaitable[object]]) -> Transient | None:
+    """Retry a step for `COORDINATOR_SECONDS`. Returns its last error if it never succeeded."""
     start = time.monotonic()
     while True:
         try:
             await step()
             return None
         except Failure:
-            return None  # Such as a missing ACL, which the group or the partition that needs it will name.
+            return None  # A missing ACL, say. It is reported later, by the request that needs that ACL.
         except Transient as error:
             if (waited := time.monotonic() - start) > COORDINATOR_SECONDS:
                 return error

@@ -31,18 +31,20 @@ class _TooFewBrokers(Failure):
 
 
 class _Try(NamedTuple):
+    """One set of settings with which to try creating a topic."""
+
     config: dict[str, str]
     differences: list[str]
     """How it falls short of the best settings, in words."""
 
 
 async def create_topics(cluster: Cluster, roles: dict[str, str], partitions: int) -> None:
-    """`roles` has the role of each name. Someone else may be creating the same topics."""
+    """`roles` maps each topic's name to its role. It is no error if another process creates them first."""
     await _at_controller(cluster, lambda admin: _create_with_most_replicas(cluster, admin, roles, partitions))
 
 
 async def add_partitions(cluster: Cluster, names: list[str], partitions: int) -> None:
-    """Raise these topics' counts to this one, unless someone else has."""
+    """Raise each of these topics to this many partitions, unless it has them already."""
 
     async def add(admin: AIOKafkaAdminClient) -> None:
         for name in names:
@@ -64,6 +66,7 @@ async def add_partitions(cluster: Cluster, names: list[str], partitions: int) ->
 
 
 async def _at_controller(cluster: Cluster, job: Callable[[AIOKafkaAdminClient], Awaitable[None]]) -> None:
+    """Run admin requests, and retry with a new client while the cluster has no controller that answers."""
     deadline = time.monotonic() + CONTROLLER_SECONDS
     while True:
         admin = AIOKafkaAdminClient(
@@ -127,7 +130,7 @@ async def _size_in_evidence(cluster: Cluster, admin: AIOKafkaAdminClient) -> int
 
 
 async def _metadata(cluster: Cluster) -> Any:
-    """It names a controller, as aiokafka's admin client assumes."""
+    """Raises `Transient` while the metadata names no live controller, which aiokafka's admin client needs."""
     metadata = await cluster.ask(requests.metadata([]))
     if metadata.controller not in {node for node, *_ in metadata.brokers}:
         raise Transient("Kafka has no controller")
@@ -135,9 +138,10 @@ async def _metadata(cluster: Cluster) -> Any:
 
 
 async def _create(admin: AIOKafkaAdminClient, roles: dict[str, str], partitions: int, replicas: int) -> bool:
-    """A service's refusal is free text, so the way to find what it accepts is to try.
+    """Create the topics, falling back to weaker settings for any that the cluster refuses.
 
-    Returns False if someone else had created them all.
+    A hosted service explains its refusal only in free text, so we find what it accepts by trying. Returns
+    False if another process had created them all.
     """
     tries, first_refusals = {name: _tries(role, replicas) for name, role in roles.items()}, dict[str, str]()
     pending, created = {name: next(tries[name]) for name in roles}, False

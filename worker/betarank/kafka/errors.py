@@ -1,4 +1,4 @@
-"""What Kafka's errors mean for us. None of aiokafka's leaves this package."""
+"""What Kafka's errors mean for us. No exception of aiokafka's leaves this package."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _DENIED = (
     errors.TransactionalIdAuthorizationFailed,
     errors.ClusterAuthorizationFailedError,
 )
-# Kafka has refused, and would refuse again until someone changes it or its settings.
+# Errors that a retry would not cure, each with what the operator should do.
 _REFUSED = {
     errors.IncompatibleBrokerVersion: "betarank needs Apache Kafka 2.8 or later",
     errors.UnsupportedVersionError: "betarank needs Apache Kafka 2.8 or later",
@@ -26,11 +26,11 @@ _REFUSED = {
 
 
 class Transient(Exception):
-    """Kafka was out of reach, or refused in a way that a later try may not meet."""
+    """Kafka was out of reach, or refused for a reason that may pass: try again later."""
 
 
 class UnknownTopic(Transient):
-    """The broker doesn't know this topic: it was deleted, or the news of it has yet to arrive."""
+    """The broker doesn't know this topic: it was deleted, or is too new for its metadata to have arrived."""
 
 
 class AccessDenied(Failure):
@@ -39,7 +39,10 @@ class AccessDenied(Failure):
 
 @contextmanager
 def kafka_errors() -> Iterator[None]:
-    """Surrounds a call to aiokafka, and no code of ours whose bug could pass for a fault of the network."""
+    """Turn aiokafka's exceptions into `Transient` or `Failure`.
+
+    Put only the call to aiokafka inside, or a bug in our own code could pass for a fault of the network.
+    """
     try:
         yield
     except (errors.KafkaError, OSError) as error:  # A timeout is an `OSError`.

@@ -1,4 +1,7 @@
-"""The memory that a process's readers share, for what they have fetched and what they have unpacked."""
+"""Bounding the memory of all a process's readers together: their fetches and their decompressed batches.
+
+compression.py defines "ordinary" and "large" batches.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -9,7 +12,7 @@ from betarank.kafka.records import Fetched, Records
 FETCH_BYTES = 2**20
 # Bytes in one fetch of every reader together. A broker sends one whole batch even if that is more.
 ALL_FETCHES_BYTES = 24 * 2**20
-# Readers that may have a second fetch. When more are busy, each works while the others wait for a broker.
+# Readers that may prefetch. When more are busy, the CPU has work anyway while some wait for a broker.
 PREFETCHES_MAX = 4
 # Bytes of ordinary batches that stay unpacked between steps. Unpacking one again takes a millisecond.
 ALL_UNPACKED_BYTES = 12 * 2**20
@@ -18,10 +21,10 @@ LARGE_TURN_SECONDS = 1.0
 
 
 class FetchMemory:
-    """Ordinary batches never wait: the least recently used are dropped. Large ones go one at a time.
+    """Ordinary batches are kept in an LRU cache, so they never wait. Large ones are unpacked one at a time.
 
-    No reader can hold up another for longer than a turn, even one that stops reading: it loses its unpacked
-    records, and unpacks them again later.
+    A reader can hold up another's large batch for at most `LARGE_TURN_SECONDS`, even if it stops reading.
+    After that its own unpacked records are dropped, and it unpacks them again when it needs them.
     """
 
     def __init__(self) -> None:
@@ -43,7 +46,10 @@ class FetchMemory:
         return reader in self.prefetching
 
     async def admit(self, fetched: Fetched) -> None:
-        """Wait for the turn of its large batch. However late it then comes to `take`, it gets one step."""
+        """Wait until this fetch's large batch may be unpacked.
+
+        Its next `take` then gives records, even if the turn has run out by that time.
+        """
         async with self._queue:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LARGE_TURN_SECONDS):
@@ -52,7 +58,7 @@ class FetchMemory:
             fetched.admitted = True
 
     def take(self, fetched: Fetched, count: int, size: int) -> Records:
-        """`Fetched.take`, and whatever must be dropped for it."""
+        """Call `Fetched.take`, and drop other readers' unpacked records as far as the limits require."""
         if fetched.admitted and fetched is not self._large:
             if self._large:
                 self._large.drop()

@@ -1,4 +1,4 @@
-"""A consumer's place in its group, which aiokafka keeps to itself. This uses its private names."""
+"""Following and keeping a consumer's membership of its group. This uses aiokafka's private names."""
 
 import logging
 import time
@@ -21,15 +21,15 @@ _REFUSALS = {
 
 
 class Session:
-    """When the group last counted us as a member. The consumer's thread writes it, and any may read it."""
+    """When the group last counted us as a member. The consumer's Python thread writes it; any may read it."""
 
     def __init__(self) -> None:
         self.confirmed_at = time.monotonic()
-        """The last heartbeat or join that the coordinator accepted, or at first the start."""
+        """When we sent the last heartbeat or join that the coordinator accepted, or else when we began."""
         self._quiet_until = self._refused_at = 0.0
 
     def follow(self, consumer: AIOKafkaConsumer) -> None:
-        """Call it once the consumer has started."""
+        """Watch the consumer's requests to its coordinator. Call it once the consumer has started."""
         send = consumer._coordinator._send_req
 
         async def send_and_note(request: Any) -> Any:
@@ -42,7 +42,7 @@ class Session:
         consumer._coordinator._send_req = send_and_note
 
     def complain(self, error: Transient) -> None:
-        """One refusal is no fault, as members that come and go at once can cause it. A second in a row is."""
+        """Log a failed join. Members coming and going can cause one, so only a second in a row warns."""
         now, is_first = time.monotonic(), self._refused_at < self.confirmed_at
         self._refused_at = now
         if is_first:
@@ -53,10 +53,10 @@ class Session:
 
 
 async def stay_in_group(consumer: AIOKafkaConsumer) -> None:
-    """Poll, as a member must. After `Transient` the consumer is joining again, and polling can go on."""
+    """Poll, as a member must. After a `Transient` error the consumer rejoins, so call this again."""
     coordinator = consumer._coordinator
     if coordinator._coordination_task.done():
-        coordinator._coordination_task.result()  # A bug has ended it, and nothing would start it again.
+        coordinator._coordination_task.result()  # Raise the bug that ended it: nothing restarts this task.
     with kafka_errors():
         try:
             await consumer.getmany()

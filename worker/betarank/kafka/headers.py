@@ -15,12 +15,12 @@ def header_columns(headers: Texts, names: list[str]) -> list[Texts]:
 
 @kernel
 def _find(headers: Texts, names: Texts) -> Ints:
-    """For each name, a row of starts and a row of sizes."""
+    """For each name, two rows: where that header's value starts in each record, and its size."""
     data, found = headers.data, np.zeros((len(names.size), 2, len(headers.size)), np.int64)
     name = Texts(data, np.zeros(1, np.int64), np.zeros(1, np.int64))
     for row in range(len(headers.size)):
         end = headers.start[row] + headers.size[row]
-        _, at = get_varint(data, headers.start[row])  # Their count.
+        _, at = get_varint(data, headers.start[row])  # Skip the count of headers.
         for number in range(len(names.size)):
             found[number, 1, row] = ABSENT
         while at < end:

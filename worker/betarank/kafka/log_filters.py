@@ -8,6 +8,7 @@ from aiokafka.errors import GroupCoordinatorNotAvailableError, KafkaError
 COMPLAINT_SECONDS = 10
 
 _complained: dict[tuple[str, int], float] = {}
+"""When each line of aiokafka's source last logged an error."""
 
 
 def install_log_filters() -> None:
@@ -25,7 +26,7 @@ def _is_not_a_missing_coordinator(record: logging.LogRecord) -> bool:
 
 
 def _is_not_raised(record: logging.LogRecord) -> bool:
-    """aiokafka raises what it logs as unexpected, such as being fenced in a hand-over. We judge it then."""
+    """aiokafka also raises the errors that it logs as unexpected, such as being fenced. We handle those."""
     return "unexpected error" not in str(record.msg).lower()
 
 
@@ -35,12 +36,12 @@ def _kafka_error(record: logging.LogRecord) -> BaseException | None:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """A failed write is raised once, but aiokafka leaves it in many futures, which asyncio would each log."""
+    """We handle a failed write once. aiokafka also leaves its error in many futures, which asyncio logs."""
     return not (_kafka_error(record) and "was never retrieved" in record.getMessage())
 
 
 def _is_due(record: logging.LogRecord) -> bool:
-    """In an outage aiokafka logs each of its tries, hundreds a second."""
+    """In an outage aiokafka logs hundreds of retries a second. Pass one now and then, with no traceback."""
     line = record.pathname, record.lineno
     if record.levelno < logging.ERROR:
         return True

@@ -16,7 +16,7 @@ class Member(NamedTuple):
     host: str
     """The address that it connects from, as its coordinator sees it."""
     partitions: dict[str, list[int]] | None
-    """Its assignment, by topic. None while the group rebalances, as Kafka then tells of none."""
+    """Its assignment, by topic. None while the group rebalances, as Kafka then reports none."""
 
 
 async def group_members(cluster: Cluster, group: str) -> list[Member]:

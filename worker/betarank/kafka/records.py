@@ -21,7 +21,7 @@ from betarank.kafka.patches import crc32c
 
 Header = tuple[str, bytes | None]
 
-# Records, and bytes of them, handed out at once: a few milliseconds' work, within the CPU's cache.
+# Records, and bytes of them, that one read returns: a few milliseconds' work, within the CPU's cache.
 STEP_RECORDS, STEP_BYTES = 5000, 2**20
 # Batches, and bytes of them, after which unpacking pauses until their records have been taken.
 _AHEAD_BATCHES, _AHEAD_BYTES = 3000, 2**20
@@ -37,7 +37,7 @@ _NO_DATA: Bytes = np.zeros(0, np.uint8)
 
 
 class Records(NamedTuple):
-    """A null key or value has the size `ABSENT`."""
+    """Records of one partition, as a column for each field. A null key or value has the size `ABSENT`."""
 
     offset: Ints
     timestamp: Ints
@@ -45,7 +45,7 @@ class Records(NamedTuple):
     key: Texts
     value: Texts
     headers: Texts
-    """As on the wire: see `parse_headers`."""
+    """Each record's headers, still in Kafka's encoding. `parse_headers` decodes them."""
 
     def take(self, rows: Ints | slice) -> "Records":
         texts = self.key.take(rows), self.value.take(rows), self.headers.take(rows)
@@ -60,7 +60,7 @@ _NO_RECORDS = Records(np.zeros(0, np.int64), np.zeros(0, np.int64), *[Texts.abse
 
 
 class BatchTooLarge(Failure):
-    """A batch was passed over, as it unpacks to more than the limit. Reading can go on after it."""
+    """A batch was skipped, as it unpacks to more than the limit. Reading can go on after it."""
 
     def __init__(self, first: int, last: int, batch: bytes) -> None:
         limit = UNPACKED_BYTES_MAX >> 20
@@ -76,13 +76,13 @@ class Fetched:
 
     def __init__(self, data: bytes, position: int, aborted: list[tuple[int, int]], epoch: int = -1) -> None:
         self.position, self.epoch = position, epoch
-        """The offset after all that was taken, and the leader epoch of the batch that ended there."""
+        """The next offset to take, and the leader epoch of the record before it."""
         self.end, self.end_epoch = position, epoch
-        """The same for all that was unpacked."""
+        """The same for the end of what has been unpacked, which may be ahead of what has been taken."""
         self.broker_timestamps = False
-        """Whether a broker has put its own time in place of the producer's, in a batch unpacked so far."""
+        """Whether any batch unpacked so far has the broker's timestamps (LogAppendTime)."""
         self.large = False
-        """Whether the batch that is next to be taken from unpacks to more than an ordinary one."""
+        """Whether the next records are in a large batch, as compression.py defines it."""
         self.admitted = False
         """Whether `FetchMemory` lets that batch be unpacked. Until then `take` gives no records."""
         self._packed = memoryview(data)
@@ -115,7 +115,7 @@ class Fetched:
         self._data, self.admitted = _NO_DATA, False
 
     def take(self, count: int = STEP_RECORDS, size: int = STEP_BYTES) -> Records:
-        """At most `count` records, and none after the one that reaches `size` bytes. There may be none."""
+        """The next records, which may be none: at most `count`, ending with one that reaches `size` bytes."""
         if self.waiting:
             return _NO_RECORDS
         if self._all_taken:
@@ -126,7 +126,7 @@ class Fetched:
         data, start = self._data, self._cursor[2]
         fields, found = _fields(data, self._batches, self._cursor, self.position, count, size)
         if self.large and self._cursor[2] - start <= ORDINARY_BYTES_MAX:
-            data = data[start : self._cursor[2]].copy()  # Or whoever keeps these records keeps the batch.
+            data = data[start : self._cursor[2]].copy()  # A view would keep the whole batch in memory.
             fields[2::2] -= start
         offset, timestamp, *spans = fields[:, :found]
         records = Records(offset, timestamp, *(Texts(data, *spans[i : i + 2]) for i in (0, 2, 4)))
@@ -147,7 +147,7 @@ class Fetched:
         return bool(self._cursor[0] == len(self._batches))
 
     def _unpack(self) -> None:
-        """Some ordinary batches, or one large one."""
+        """Check and decompress the next ordinary batches, or one large one, skipping aborted transactions."""
         parts, size, batches, self._sources = list[memoryview](), 0, list[tuple[int, ...]](), []
         for _ in range(1 if self.large else _AHEAD_BATCHES):
             if self.unpacked or size >= _AHEAD_BYTES:
@@ -166,7 +166,7 @@ class Fetched:
             if self._counts(batch, base + last, attributes, producer, count):
                 payload = decompress(*source, large=self.large)
             if payload is None and not self.large:
-                self.large = not batches  # The records before it go first.
+                self.large = not batches  # It is large. Any batches before it are taken first.
                 break
             self._packed = self._packed[len(batch) :]
             if base + last >= self.end:
@@ -186,7 +186,10 @@ class Fetched:
         self._cursor[:] = 0
 
     def _counts(self, batch: memoryview, last: int, attributes: int, producer: int, count: int) -> bool:
-        """Whether a batch holds committed records. Compaction can leave one empty, a marker's too."""
+        """Whether a batch holds committed records. It also tracks which producers' transactions are aborted.
+
+        Compaction can leave a batch with no records, even the batch of a transaction marker.
+        """
         while self._aborted and self._aborted[-1][1] <= last:
             self._aborting.add(self._aborted.pop()[0])
         if attributes & _CONTROL:
@@ -217,14 +220,17 @@ def parse_headers(wire: bytes) -> list[Header]:
 
 
 def _joined(parts: list[memoryview]) -> Bytes:
-    """Writable, or numba would compile again. One part may be large, and is not copied if it need not be."""
+    """The parts as one array. A single part, which may be large, is not copied if it is writable.
+
+    The array is always writable, as numba would compile its kernels again for a read-only one.
+    """
     if len(parts) == 1 and not parts[0].readonly:
         return np.frombuffer(parts[0], np.uint8)
     return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
 def _is_abort(marker: bytearray) -> bool:
-    """A marker's key is a version and a type, of two bytes each, and the type of an abort is 0.
+    """A transaction marker's key is a version and a type, of two bytes each. The type of an abort is 0.
 
     The fields before the key have no fixed size: compaction lengthens the timestamp (KIP-534).
     """
@@ -238,11 +244,14 @@ def _is_abort(marker: bytearray) -> bool:
 def _fields(
     data: Bytes, batches: Ints, cursor: Ints, position: int, count: int, size: int
 ) -> tuple[Ints, int]:
-    """Eight rows: each record's offset and timestamp, then the start and size of its key, value and headers.
+    """Parse records from `cursor` on, skipping those before the offset `position`, and advance the cursor.
 
-    It also returns how many records those hold. A row of `batches` has a base offset, a record count, a
-    timestamp and whether that is every record's. `cursor` is the next record's batch, its number within that
-    batch and its place in `data`.
+    It returns a table and the number of records in it. The table has a column for each record and eight rows:
+    the offset and the timestamp, then the start and size of the key, of the value and of the headers.
+
+    A row of `batches` has a base offset, a record count, a timestamp, whether all records share that
+    timestamp, and a leader epoch. `cursor` is the next record's batch, its number within that batch and its
+    position in `data`.
     """
     out, row = np.empty((8, min(count, len(data))), np.int64), 0
     batch, number, at = cursor[0], cursor[1], cursor[2]

@@ -1,4 +1,8 @@
-"""Requests. Those that aiokafka lacks, or would send with no leader epoch, are in one version only."""
+"""Requests in Kafka's protocol.
+
+We need topic ids and leader epochs, which aiokafka's own requests leave out. So Metadata, Fetch and
+OffsetForLeaderEpoch are each sent in one fixed version that has them.
+"""
 
 from contextlib import nullcontext, suppress
 from io import BytesIO
@@ -33,7 +37,7 @@ EARLIEST, LATEST = START_OF_PARTITION, END_OF_PARTITION
 
 
 class Request(NamedTuple):
-    """What a connection's `send` takes."""
+    """A request of a fixed version, in the form that an aiokafka connection's `send` takes."""
 
     fields: Any
 
@@ -46,12 +50,12 @@ class Request(NamedTuple):
 
 
 def metadata(topics: list[str]) -> Request:
-    """With each topic's id, which tells it from an earlier topic of the same name."""
+    """Metadata with each topic's id, which tells a recreated topic from an earlier one of the same name."""
     return Request(_Metadata10([(bytes(16), name, {}) for name in topics], False, False, True, {}))
 
 
 def fetch(topic: str, partition: int, leader_epoch: int, offset: int, size: int, wait_ms: int) -> Request:
-    """Committed records, outside any fetch session. A broker with another leader epoch refuses it."""
+    """Fetch committed records, with no fetch session. A broker with another leader epoch refuses it."""
     wanted, no_session = [(topic, [(partition, leader_epoch, offset, -1, size)])], (0, -1)
     return Request(FetchRequest_v11(CONSUMER, wait_ms, 1, size, READ_COMMITTED, *no_session, wanted, [], ""))
 
@@ -75,7 +79,7 @@ def offsets_in(response: Any, *, partial: bool = False) -> dict[int, int]:
 
 
 def end_of_epoch(topic: str, partition: int, leader_epoch: int, epoch: int) -> Request:
-    """Where the records of an epoch end in the present leader's log."""
+    """Ask where the records of `epoch` end in the log of the present leader, which has `leader_epoch`."""
     return Request(_OffsetForLeaderEpoch3(CONSUMER, [(topic, [(partition, leader_epoch, epoch)])]))
 
 

@@ -30,7 +30,10 @@ class ResumableProducer(Producer):
         return Identity(state.producer_id, state.producer_epoch)
 
     def succeed(self, identity: Identity, topic: str, written: Sequence[int]) -> None:
-        """Before `start`, become the producer that has written this many records to each partition."""
+        """Take over the identity of a producer that has written so many records to each partition.
+
+        Call it before `start`.
+        """
         state = transaction_state(self._producer)
         state.set_pid_and_epoch(*identity)
         for partition, count in enumerate(written):

@@ -3,15 +3,15 @@
 import asyncio
 import time
 
-# Seconds for which a task may take one step after another, while its tables are in the CPU's cache.
+# Seconds for which one task may take step after step. Switching sooner would waste the CPU's cache.
 TIME_SLICE_SECONDS = 0.015
 
 
 class Scheduler:
-    """Lets one task do its work in each round of the loop, in the order of asking.
+    """Round-robin scheduling: only one busy task runs in each iteration of the event loop.
 
-    Otherwise each round would hold a step of every busy partition, and a quiet partition, whose commit
-    takes dozens of rounds, would wait for all of them.
+    Otherwise each iteration would hold a step of every busy partition. A quiet partition's commit takes
+    dozens of iterations, and would wait for all those steps in each of them.
     """
 
     def __init__(self) -> None:
@@ -19,7 +19,7 @@ class Scheduler:
         self._holder, self._ends = 0, 0.0
 
     async def wait(self) -> None:
-        """Call it before each step of work."""
+        """Call it before each step of work. It returns at once while the caller's time slice lasts."""
         task = id(asyncio.current_task())
         if task != self._holder or time.monotonic() > self._ends:
             async with self._queue:

@@ -8,9 +8,12 @@ from betarank.kafka.reader import Reader
 
 
 async def last_value(cluster: Cluster, topic: Topic, partition: int, key: bytes) -> bytes | None:
-    """Its last committed value before any open transaction. Each step back reads four times as much."""
+    """The key's last committed value before any open transaction.
+
+    It reads backwards from the end in windows, each four times as long as the one before.
+    """
     end = await last_stable_offset(cluster, topic, partition)
-    size, value = 2, None  # A transaction's last record, and its marker.
+    size, value = 2, None  # The first window fits a transaction's last record and its commit marker.
     while end > 0 and value is None:
         with closing(Reader(cluster, topic, partition)) as reader:
             start = reader.position = max(end - size, 0)

@@ -16,7 +16,7 @@ from betarank.kafka.configs import (
 
 log = logging.getLogger(__name__)
 
-# Milliseconds that the changelog should keep nulls: a recovery of the largest state takes less.
+# Milliseconds that the changelog should keep tombstones: a recovery of the largest state takes less.
 TOMBSTONE_RETENTION_MS_MIN = 600_000
 
 

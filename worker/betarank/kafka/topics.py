@@ -27,7 +27,9 @@ RESTORE = (
     "history into a new --prefix and a new database"
 )
 SEND_AGAIN = "send again those events that your site still has"
+"""These two are the advice in errors about lost state and lost votes."""
 
+# For each role, what a wrong cleanup.policy does, and what to do if it has already done so.
 _HARM = {
     "votes": "compaction would keep only the last vote of each thread",
     "forwarded": "compaction would lose forwarded votes",
@@ -40,7 +42,7 @@ _REMEDY = {"votes": SEND_AGAIN, "forwarded": RESTORE, "changelog": RESTORE} | di
     ("rankings", "rejected"), "delete the topic, and the worker makes a new one"
 )
 _REMEDY["bridge"] = "delete the topic, and have the connector take a new snapshot"
-# Kafka's codes for the operations that a worker needs on every topic, and the exceptions.
+# Kafka's codes for the operations that a worker needs on every topic, and those that it can do without.
 _OPERATIONS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 _NEEDLESS = {"votes": "Write", "rankings": "Read", "rejected": "Read"}
 
@@ -58,8 +60,8 @@ async def ensure_topics(
 ) -> list[Topic]:
     """The topics of these roles, the votes topic first, each created if it was missing.
 
-    Whoever asks for all of them is a worker, which also needs Kafka's own logs, and hears of weak settings.
-    Whoever gives `partitions` will enlarge the topics that have fewer.
+    Only a worker or a restore asks for all roles. Then the coordinators are checked too, and weak settings
+    are logged. A caller that gives `partitions` must itself enlarge the topics that have fewer.
     """
     settings, is_worker = cluster.settings, roles == Topics._fields
     names = {f"{settings.prefix}.{role}": role for role in roles}
@@ -77,7 +79,7 @@ async def ensure_topics(
             "--partitions out, or raise its count"
         )
     if is_worker:
-        await check_coordinators(cluster)  # First, as its logs can show that a broker is down.
+        await check_coordinators(cluster)  # First, as the internal topics can reveal a broker that is down.
     if missing := {name: role for name, role in names.items() if name not in found}:
         await create_topics(cluster, missing, count)
         found = await _once_known(cluster, dict.fromkeys(names, 1))
@@ -108,9 +110,9 @@ async def enlarge_topics(cluster: Cluster, topics: Topics, partitions: int) -> T
 
 
 async def check_topics(cluster: Cluster, topics: Topics) -> tuple[Topics, float]:
-    """Fail if going on would miscount.
+    """Fail if a topic was recreated, lacks an ACL, or has a setting that would lose or refuse records.
 
-    Returns the topics as they are now, and how many seconds the changelog keeps nulls.
+    Returns the topics as they are now, and how many seconds the changelog keeps tombstones.
     """
     found = await cluster.describe([topic.name for topic in topics])
     topics = Topics(*(same_topic(topic, found) for topic in topics))
@@ -123,7 +125,7 @@ async def check_topics(cluster: Cluster, topics: Topics) -> tuple[Topics, float]
 
 
 def same_topic(topic: Topic, found: dict[str, Topic]) -> Topic:
-    """What is now known of a topic, unless another has taken its name."""
+    """The topic's entry in newer metadata. It raises if the topic is missing there, or was recreated."""
     if topic.name not in found:
         raise UnknownTopic(topic.name)
     if found[topic.name].id != topic.id:
@@ -143,7 +145,7 @@ def too_few_partitions(topic: Topic, needed: int) -> Failure:
 
 
 async def _once_known(cluster: Cluster, counts: dict[str, int]) -> dict[str, Topic]:
-    """Other brokers hear of a new topic, or of its new partitions, a little later."""
+    """Wait until metadata shows each topic with this many partitions. Brokers learn of them with a delay."""
     with suppress(TimeoutError):
         async with asyncio.timeout(CONTROLLER_SECONDS):
             while True:
@@ -158,7 +160,7 @@ async def _once_known(cluster: Cluster, counts: dict[str, int]) -> dict[str, Top
 
 
 def _check_access(role: str, topic: Topic) -> None:
-    """Otherwise a missing ACL would show only at the first rejected record, or the next recovery."""
+    """Check the ACLs now, or a missing one would show only at the first reject or the next recovery."""
     for operation, code in _OPERATIONS.items():
         if topic.operations >= 0 and not topic.operations >> code & 1 and operation != _NEEDLESS.get(role):
             raise denied(f"{operation} on the topic {topic.name}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
-# Outgoing connections get higher ports, so none takes one of these before its server has started.
+# The system gives outgoing connections higher ports, so none can take one of these before its server starts.
 _QUIET_PORTS = range(10_000, 32_768)
 # A subshell waits for the end of a pipe that only this process holds open, then kills the child's
 # process group. So the child also goes when we get a SIGKILL, which no handler could pass on.
@@ -39,7 +39,7 @@ class Child(subprocess.Popen[bytes]):
             return output.read().decode(errors="replace")
 
     def end(self, signal: int, timeout_seconds: float = 30) -> int:
-        """Send a signal, kill the child if it outlasts our patience, and return its exit status."""
+        """Send a signal, kill the child if it outlasts the timeout, and return its exit status."""
         try:
             self.send_signal(signal)
             self.wait(timeout_seconds)
@@ -53,7 +53,7 @@ class Child(subprocess.Popen[bytes]):
 
 
 def free_port(wanted: int = 0) -> int:
-    """The wanted loopback port, or for 0 any, if nothing listens there. Else raises OSError."""
+    """A loopback port on which nothing listens: `wanted`, or any if that is 0. Raises OSError if taken."""
     for port in () if wanted else random.SystemRandom().sample(_QUIET_PORTS, 100):
         with suppress(OSError):
             return free_port(port)

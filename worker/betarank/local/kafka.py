@@ -90,7 +90,7 @@ class Broker:
             time.sleep(0.05)
 
     def watch(self) -> None:
-        """Block while the node runs. It never ends by choice, so this raises when it does."""
+        """Block while the node runs. It should never end by itself, so this raises if it does."""
         assert self._child
         raise self._failure(f"stopped with status {self._child.wait()}")
 

@@ -40,12 +40,15 @@ _NAMES = (
     "Backlog Biscuit Boolean Cache Cookie Cursor Daemon Kernel Lambda Mittens Mutex Noodle Null Packet Pixel "
     "Semicolon Socket Sudo Waffle Whiskers"
 )
-# Its past: the seconds over which the comments came, which is long enough to matter to `hot`, and the votes.
+# Its history at the start: the seconds over which its comments were posted, which is long enough to matter to
+# the method `hot`, and the number of votes that they have had.
 _LARGE_PAST_SECONDS, _LARGE_PAST_VOTES = 3 * 86_400, 3000
 
 
 @dataclass
 class _Remark:
+    """A comment, with the chance that a vote on it is up, and its weight in drawing votes."""
+
     id: str
     approval: float
     attention: float
@@ -56,7 +59,7 @@ def first_thread() -> str:
 
 
 def steps(seed: int | None = None, clock: Callable[[], float] = time.time) -> Iterator[list[Vote | Comment]]:
-    """Events without end, a few for each thread at a time. The first step holds a past."""
+    """Events without end, a few for each thread at a time. The first step has the threads' history."""
     rng = random.Random(seed)
     threads = [_small_thread(name, remarks.split("; "), rng, clock) for name, remarks in _THREADS.items()]
     for events in zip(*threads, _large_thread(rng, clock()), strict=True):

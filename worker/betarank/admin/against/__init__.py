@@ -1,1 +1,5 @@
-"""`verify --against`: our tallies beside the site's own. `watch` has the order of steps."""
+"""`verify --against`: comparing our tallies with the site's own, while votes flow. Start at watch.py.
+
+A *look* reads both sides once. A *suspect* is a comment that differed at the first look, and only suspects
+are read again, to tell a lasting difference from a vote that was on its way.
+"""

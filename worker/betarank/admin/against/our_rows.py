@@ -30,7 +30,7 @@ class OurRows:
                     ]
 
     def at_least(self, comments: list[tuple[str, str]]) -> Iterator[list[Row]]:
-        """The rows of these threads' comments, and perhaps others. `all` must have been read before."""
+        """The rows of these (thread, comment) pairs, and perhaps others. `all` must have been read before."""
         if len(comments) * _LOOKUP_ROWS > self._count:
             yield from self.all()
             return
@@ -38,7 +38,7 @@ class OurRows:
             yield [
                 (thread, comment, row.up, row.down, parent if self._with_parents else "")
                 for thread, comment in comments
-                if "\0" not in thread + comment  # An SQLite site can have one, which PostgreSQL refuses.
+                if "\0" not in thread + comment  # SQLite allows NUL in an id, and PostgreSQL refuses it.
                 for row, parent, _ in snapshot.lineage(thread, comment, 1)
                 if row.tier != REMOVED
             ]

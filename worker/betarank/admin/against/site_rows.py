@@ -40,7 +40,10 @@ class SiteRows:
         yield from self.all()
 
     def _narrowed(self, comments: set[str]) -> str | None:
-        """The literals have the column's own type, so that the site's indexes serve."""
+        """The user's query, limited to these comments, or None if their ids can't be written into SQL.
+
+        The literals have the column's own type, so that the database can use its indexes.
+        """
         if self._comment_types == {int}:
             literals = [comment for comment in comments if _INTEGER.fullmatch(comment)]
         elif self._comment_types == {str} and all(map(_PLAIN_TEXT.fullmatch, comments)):
@@ -65,6 +68,7 @@ class SiteRows:
 
 
 def _places(names: list[str]) -> dict[str, int]:
+    """The index of each field among the query's columns."""
     folded = [name.lower() for name in names]
     if missing := [field for field in _NEEDED if field not in folded]:
         raise BadInput(

@@ -20,7 +20,7 @@ Row = tuple[str, str, int, int, str]
 
 Rows = Iterable[list[Row]]
 
-# KiB for SQLite's pages, and as much again for a sort.
+# KiB for SQLite's cache, and as much again for a sort.
 _CACHE_KIB = 32 * 1024
 
 _TABLES = f"""
@@ -51,7 +51,7 @@ class FirstLook(NamedTuple):
     site_comments: int
     suspects: int
     unvoted: int
-    """The site's comments with no votes that we lack, if those are let pass."""
+    """The site's comments that have no votes and that we lack. With `votes_only` they are no suspects."""
 
 
 class Suspects:
@@ -88,7 +88,7 @@ class Suspects:
         return FirstLook(site_comments, suspects, unvoted)
 
     def look_again(self, ours: Rows, site: Rows) -> None:
-        """The rows must include the suspects that each side shows. Others are passed over."""
+        """Record another look. Each side's rows must include all suspects that it has; others are ignored."""
         for is_site, side in enumerate((ours, site)):
             for rows in side:
                 self._file.executemany(_IF_SUSPECT.format(look=self._looks, is_site=is_site), rows)

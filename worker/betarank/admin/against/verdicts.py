@@ -10,8 +10,8 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
-# Looks in a row at which a comment that keeps changing must lie outside its window. Fewer could all hit
-# tallies that the site had only between two readings.
+# Looks in a row at which a comment that keeps changing must lie outside its window. With fewer, we might
+# each time have shown a tally that the site really had, but only between two of its readings.
 LOOKS_OUTSIDE_MIN = 5
 
 
@@ -34,7 +34,7 @@ class History(NamedTuple):
 class Verdict(Enum):
     AGREES = auto()
     AGREES_LATE = auto()
-    """It came right by itself, but took longer than was allowed for. So others may yet do the same."""
+    """It came to agree, but later than the wait allows for. So comments that differ may only be late too."""
     DIFFERS = auto()
     UNDECIDED = auto()
 
@@ -43,7 +43,7 @@ _NO_VOTES = Shown(0, 0, "")
 
 
 def judge(history: History, window_starts: Sequence[int | None], *, votes_only: bool) -> Verdict:
-    """A look whose window has no start came too early to be judged.
+    """`window_starts` has the first reading of each look's window, or None for a look too early to judge.
 
     With `votes_only`, we can't be expected to know a comment before its first vote.
     """
@@ -81,7 +81,10 @@ def _is_within(
 
 
 def _slack(site: Sequence[Shown | None]) -> tuple[int, int]:
-    """The votes of each kind that were seen to come and go. As many may have done so between two readings."""
+    """The margins for up- and downvotes: how many were seen both to be added and to be taken back.
+
+    As many may have come and gone unseen, between two readings.
+    """
 
     def came_and_went(counts: list[int]) -> int:
         steps = [after - before for before, after in pairwise(counts)]

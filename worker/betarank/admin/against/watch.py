@@ -39,11 +39,12 @@ class Watch:
         self._site_read_at = [time.monotonic()]
         self._window_starts: list[int | None] = [None]
         self.trouble: str | None = None
-        """Why nothing can be called a difference."""
+        """Set if a delay could explain what was seen. Then nothing is called a difference."""
         self.feed_is_silent = False
+        """Whether no record reached the votes topic during the watch."""
 
     def run(self, runner: asyncio.Runner, workers: Workers, seconds: float) -> None:
-        """It ends early once every suspect agrees."""
+        """Look at the suspects again and again for this long, or until all of them agree."""
         start, feed_seconds = self._site_read_at[0], seconds * FEED_SHARE
         next_look = start + seconds / _LOOKS
         while not self._all_agree() and (
@@ -95,7 +96,7 @@ class Watch:
 
 @contextmanager
 def watched(settings: Settings, site: SiteRows, seconds: float, *, partial: bool) -> Iterator[Watch]:
-    """A watch that has ended. Its suspects can be read until the block ends."""
+    """Run a watch to its end, and give it. Its suspects can be read until the block ends."""
     with temporary_suspects() as suspects:
         with (
             closing(SqlReader(settings.database_url)) as sql,

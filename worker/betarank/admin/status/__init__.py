@@ -1,1 +1,1 @@
-"""Is it all right, and how far behind? The answer comes from Kafka and SQL, and needs no worker."""
+"""`betarank status`: health and lag, read from Kafka and SQL with no help from a worker. See survey.py."""

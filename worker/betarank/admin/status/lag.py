@@ -22,10 +22,10 @@ _GAP = "Workers refuse to go on until they are started once with --accept-gap"
 
 @dataclass
 class _Input:
-    """A partition of either topic."""
+    """One partition of the votes topic or the forwarded topic, and how far it has been read."""
 
     partition: Partition
-    """Of the state."""
+    """The partition of the state that reads it."""
     role: str
     number: int
     offset: int
@@ -53,7 +53,7 @@ class Lag:
         )
         async with looking_at("how old all the unread records are", self._problems):
             await look_at_each(unread, self._find_age)
-        # A producer can give new records old timestamps. Then they are soon read all the same.
+        # A producer can give new records old timestamps. So records that look late get a moment to be read.
         if doubted := [each for each in unread if each.is_late and each.partition.owner]:
             await asyncio.sleep(_KEEPING_UP_SECONDS)
             async with looking_at("whether all partitions move", self._problems):
@@ -97,6 +97,7 @@ class Lag:
         self._inputs.append(_Input(partition, role, number, offset, span, backlog))
 
     async def _find_age(self, each: _Input) -> None:
+        """Set the backlog's age from the timestamp of the first unread record."""
         with closing(Reader(self._cluster, self._topics[each.role], each.number)) as reader:
             reader.position = each.offset
             while reader.position < each.span.stable:
@@ -104,7 +105,8 @@ class Lag:
                     if len(times := (await reader.read(1)).timestamp):
                         each.backlog.seconds = round(max(time.time() - int(times[0]) / 1000, 0), 1)
                         return
-            if each.span.stable < each.span.end:  # We can't fetch its records, but can look for a time.
+            # Records behind an open transaction can't be fetched, but Kafka does search them by timestamp.
+            if each.span.stable < each.span.end:
                 first_recent = await reader.offset_at(round(1000 * (time.time() - LATE_SECONDS)))
                 each.is_blocked = not 0 <= first_recent <= each.span.stable
             each.backlog.seconds = LATE_SECONDS if each.is_blocked else 0

@@ -1,4 +1,4 @@
-"""Looking at parts that may be down: each look is short, and one that fails is a finding like any other."""
+"""Probing parts that may be down. Each probe has a timeout, and its failure is reported as a problem."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ from betarank.state.checksums import Damaged
 from betarank.store.engines import Unavailable
 from betarank.stream.layout import PARTITIONS_AT_ONCE
 
-# Seconds for one look. It is just over the time to connect to Kafka or SQL, whose errors say more.
+# Seconds for one probe. It is just over the timeouts for connecting to Kafka and SQL, whose errors say more.
 LOOK_SECONDS = 5
 # Seconds for which a topic's leaders are taken as known.
 _METADATA_SECONDS = 2
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class CachingCluster(Cluster):
-    """Each new reader asks for all its topic's leaders. With many partitions, that would take too long."""
+    """Caches metadata briefly. Each new reader asks for its topic's, which is slow with many partitions."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -42,6 +42,7 @@ class CachingCluster(Cluster):
 async def looking_at(
     what: str, problems: Findings, seconds: float | None = LOOK_SECONDS
 ) -> AsyncIterator[None]:
+    """If the block fails or times out, add "cannot see `what`" to the problems and go on after it."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -52,7 +53,7 @@ async def looking_at(
 
 
 async def look_at_each(items: Iterable[T], look: Callable[[T], Awaitable[None]]) -> None:
-    """A few at a time. An item that Kafka can't give just now is passed over."""
+    """Call `look` on each item, a few at a time. An item is skipped if Kafka gives a transient error."""
     waiting = iter(items)
 
     async def look_at_some() -> None:

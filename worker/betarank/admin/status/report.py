@@ -22,7 +22,7 @@ class Worker(Struct):
 class Backlog(Struct):
     records: int = 0
     seconds: float | None = 0
-    """The age of the oldest."""
+    """The age of the oldest unread record."""
 
     @staticmethod
     def total(backlogs: Iterable["Backlog | None"]) -> "Backlog | None":
@@ -34,7 +34,7 @@ class Backlog(Struct):
 
 
 class Figures(Struct, kw_only=True):
-    """Of one partition, or of all that could be seen."""
+    """The figures of one partition, or the totals of all that could be seen."""
 
     votes: Backlog | None = None
     forwarded: Backlog | None = None
@@ -69,7 +69,7 @@ class Report(Struct, kw_only=True):
 
 
 class Findings:
-    """Sentences, each said once with the partitions that it is true of."""
+    """Sentences for the report. One that is true of several partitions is given once, with their numbers."""
 
     def __init__(self) -> None:
         self._partitions: dict[str, set[int]] = {}
@@ -85,7 +85,8 @@ class Findings:
 
 
 def runs(numbers: Iterable[int]) -> str:
-    """
+    """The numbers as ranges.
+
     >>> runs([3, 0, 1, 2, 7]), runs(range(0, 20, 2))
     ('0-3, 7', '0, 2, 4, 6 and 6 more')
     """

@@ -16,7 +16,7 @@ from betarank.store.database import Mark
 from betarank.store.queries import Reader as SqlReader
 from betarank.stream.position import Position
 
-# Seconds in which SQL that keeps up gets a checkpoint, and between two looks at it meanwhile.
+# Seconds that SQL may take to get a checkpoint and still count as up to date, and between two polls.
 _KEEPING_UP_SECONDS, _POLL_SECONDS = 1, 0.1
 # The ages at which the changelog is searched, in seconds: steps of a tenth, from a second to two days.
 _AGES = [1.1**step for step in range(127)]
@@ -25,7 +25,10 @@ _AGES = [1.1**step for step in range(127)]
 async def read_marks(
     sql: SqlReader, prefix: str, heads: dict[int, Head], problems: Findings
 ) -> dict[int, Mark] | None:
-    """While events flow SQL is always a little behind, so it gets a moment to reach these heads."""
+    """SQL's marks, or None if they can't be read.
+
+    While events flow, SQL is always a little behind, so it is given a moment to reach these heads.
+    """
     async with looking_at("SQL", problems, LOOK_SECONDS + _KEEPING_UP_SECONDS):
         deadline = time.monotonic() + _KEEPING_UP_SECONDS
         while True:
@@ -46,8 +49,12 @@ async def measure_delay(
     partitions: list[Partition],
     problems: Findings,
 ) -> None:
-    """Fill in the age of the oldest checkpoint that SQL lacks, of those that compaction has left."""
-    behind, now = [], time.time()  # SQL may move on during the search, so ages count up to the marks' time.
+    """Fill in each partition's delay: the age of the oldest checkpoint that SQL lacks.
+
+    It is found by a binary search of the changelog by time, so only checkpoints that compaction has left
+    count.
+    """
+    behind, now = [], time.time()  # Ages count up to now, as SQL may move on during the search.
     for number, head in heads.items():
         if (mark := marks.get(number)) and mark.identity != head.identity:
             problems.add(
@@ -105,7 +112,7 @@ async def _first_head_since(reader: Reader, since: float) -> Head | None:
 
 
 def _marks(sql: SqlReader, prefix: str) -> Future[dict[int, Mark]]:
-    """In a thread that the process doesn't wait for, as a frozen database would keep it for half a minute."""
+    """Read them in a daemon Python thread. A frozen database would delay the exit by half a minute."""
     marks: Future[dict[int, Mark]] = Future()
     marks.set_running_or_notify_cancel()
 

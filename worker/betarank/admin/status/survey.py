@@ -98,7 +98,7 @@ class _Survey:
         name = f"{self._prefix}.changelog"
         if not (changelog := (await self._cluster.describe([name])).get(name)):
             raise Failure(f"{name} does not exist. Check --prefix, and that a worker has run")
-        # The spans come first: a partition that was empty then, and has no head now, has not begun.
+        # Read the offsets before the heads. Then a partition that was empty and has no head has not begun.
         held, heads = await spans(self._cluster, changelog), await last_heads(self._cluster, changelog)
         positions = {number: at for number, head in heads.items() if (at := Position.of(head, number))}
         count = next((position.partitions for position in positions.values()), len(changelog.leaders))
@@ -108,7 +108,7 @@ class _Survey:
             if number in heads:
                 _fill_in(partition, heads[number], positions.get(number))
         if advice := next((head.moving.advice for head in heads.values() if head.moving), None):
-            self._problems.add(advice)  # Until then, positions and marks mean nothing.
+            self._problems.add(advice)  # Positions and marks mean nothing until the move is finished.
             return
         for number in range(count):
             if number in positions:
