@@ -34,14 +34,14 @@ T = TypeVar("T")
 
 # Seconds to wait for a partition that has no leader, or an open transaction in the way. Someone is waiting.
 PATIENCE_SECONDS = 30
-# Partitions read side by side. Each holds a connection and a fetch.
+# Partitions read concurrently. Each holds a connection and a fetch.
 READERS_MAX = 12
 
 _HEADER_NAME = "betarank.send"
 
 
 class Token(NamedTuple):
-    """All that a later process needs to finish a send. It stays the same however often that is cut."""
+    """All that a later process needs to finish a send. It stays the same however often it is interrupted."""
 
     topic_id: str
     producer: Identity
@@ -83,7 +83,7 @@ class _Differs(BadInput):
 
 
 class Written:
-    """The records of an earlier try that the votes topic holds."""
+    """The records of earlier tries that the votes topic holds, as a count and checksum for each partition."""
 
     def __init__(self, found: list[_Values]) -> None:
         self.counts = [values.count for values in found]
@@ -129,7 +129,11 @@ class Written:
             self._expected[partition].add(len(own), b"\n".join(own))
 
     def check_against(self, now: "Written") -> None:
-        """Kafka takes a write for a repeat by its number alone, even if an earlier try wrote other events."""
+        """Fail unless the topic now holds just what was found and what this try wrote.
+
+        Kafka drops a write as a duplicate by its sequence number alone. So if an earlier try was still
+        writing other events, some of ours may have been dropped.
+        """
         if now._found != self._expected:
             raise Failure("an earlier try of this send was still writing other rows: make sure it has ended")
 
@@ -144,7 +148,7 @@ class AnonymousVotes:
         self._counts.update(filter(_is_anonymous_vote, values.lines()))
 
     def check_all_among(self, steps: Iterable[Step]) -> None:
-        """A row that has changed would count both as it was and as it is."""
+        """Fail if the query no longer gives one of them: a changed row would count as it was and as it is."""
         gone = self._counts.copy()
         for step in steps:
             gone.subtract(value for own in step.values.values() for value in own if value in gone)
@@ -170,7 +174,7 @@ class AnonymousVotes:
 
 
 def _is_anonymous_vote(value: bytes) -> bool:
-    """Inside an id, a quote is escaped."""
+    """An id can't be mistaken for these field names, as any quote in it is escaped."""
     return b',"vote":' in value and b',"voter":' not in value
 
 
@@ -184,7 +188,7 @@ async def end_offsets(cluster: Cluster, votes: Topic) -> list[int]:
 async def find_written(
     cluster: Cluster, votes: Topic, token: Token, see: Callable[[Texts], None] = lambda _: None
 ) -> Written:
-    """`see` is shown the values that are found."""
+    """Find the records that earlier tries of this send wrote. `see` is called with their values."""
     if (votes.id, len(votes.leaders)) != (token.topic_id, len(token.starts)):
         raise Failure(
             f"that send went to another topic than this {votes.name}, or its partition count has changed: "

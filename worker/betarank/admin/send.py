@@ -17,7 +17,8 @@ from betarank.kafka.topics import ensure_topics
 from betarank.settings import Settings
 
 # Seconds from the acknowledgement of an erasure or a ban to the next write, even another command's.
-# Timestamps are whole milliseconds, and each counts as after other partitions' records of its own.
+# Workers order it against other partitions' records by timestamp, and count a record of the same millisecond
+# as earlier. So the next record must get a later one.
 VOTER_PAUSE_SECONDS = 0.002
 
 

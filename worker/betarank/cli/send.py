@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from betarank.events.batch import Batch
 
 log = logging.getLogger(__name__)
-log.setLevel(logging.INFO)  # At any --log-level: after a kill, only this log's line can finish the send.
+log.setLevel(logging.INFO)  # Whatever --log-level is: after a kill, the log has the only copy of the token.
 
 
 @click.command()
@@ -38,7 +38,7 @@ def send(settings: Settings, source: Source, resumed: str | None) -> None:
         log.info("sending. If this is cut short, %s", way_on)
 
     def batches() -> Iterator["Batch"]:
-        with closing(checked.chunks("Sending")) as chunks:  # A pass that ends early takes its bar along.
+        with closing(checked.chunks("Sending")) as chunks:  # Closing it removes the progress bar.
             yield from (chunk.batch for chunk in chunks)
 
     with source.checked() as checked:
@@ -51,7 +51,7 @@ def send(settings: Settings, source: Source, resumed: str | None) -> None:
             if way_on:
                 raise Failure(f"{error}. To finish with nothing counted twice, {way_on}") from None
             raise
-        except (KeyboardInterrupt, SystemError):  # While a kernel runs, Ctrl-C arrives as the second.
+        except (KeyboardInterrupt, SystemError):  # In compiled code, Ctrl-C becomes a SystemError.
             if way_on:
                 log.warning("cut short. To finish with nothing counted twice, %s", way_on)
             raise

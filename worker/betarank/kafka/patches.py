@@ -1,6 +1,6 @@
-"""Mending aiokafka's client and producer through their private names. group.py does so for the consumer.
+"""Monkey patches of aiokafka's client and producer, and helpers that use their private names.
 
-Its version is pinned, and the tests hold it to these.
+group.py does the same for the consumer. aiokafka's version is pinned, and tests check the names that we use.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ _HEADERS_USUAL = 8
 
 
 class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
-    """Waits as long as a broker's last answer asked (KIP-219).
+    """A connection that honours quotas: it waits out the throttle time of the last answer (KIP-219).
 
     The broker reads nothing from the connection meanwhile, so a request sent earlier could time out.
     """
@@ -56,7 +56,7 @@ class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
 
     @staticmethod
     async def _read(weak_self: Any) -> None:
-        """As aiokafka's, but that keeps an answer's bytes until the next, which doubles a fetch's memory."""
+        """Like aiokafka's, but it frees each answer's bytes at once, which halves a fetch's memory."""
         if not weak_self():
             return
         stream = weak_self()._reader
@@ -103,6 +103,7 @@ async def _create_conn(*address: Any, **options: Any) -> Any:
     return connection
 
 
+# Each patch is applied here, under its reason.
 conn.AIOKafkaConnection = _Connection
 # When no known broker answers, all may have moved: go back to the bootstrap addresses (KIP-899).
 _ask_known_brokers = client.AIOKafkaClient._metadata_update
@@ -111,13 +112,14 @@ client.AIOKafkaClient._metadata_update = _update_metadata
 client.collect_hosts = partial(conn.collect_hosts, randomize=False)
 # A client that is cancelled while it bootstraps leaves its first connection open.
 client.create_conn = _create_conn
-# aiokafka also drops the batch from a set, and logs a KeyError if the batch then fails before its retry.
+# When aiokafka queues a batch for a retry, it also drops it from the set of pending batches. If the batch
+# then fails before that retry, it logs a KeyError.
 MessageAccumulator.reenqueue = _reenqueue
 # Kafka's sequence numbers wrap to 0, and aiokafka's to a negative number.
 TransactionManager.increment_sequence_number = _increment_sequence
 # After a timeout, ask who leads now, and don't wait on the same dead broker again.
 RequestTimedOutError.invalid_metadata = True
-# A broker that creates a topic on request gives it the wrong cleanup policy.
+# Never ask a broker to auto-create a topic, as it would get the wrong cleanup policy.
 MetadataRequest.__init__.__defaults__ = (None, False)
 # Seconds to wait while the last transaction's markers are written, which takes less than aiokafka's 0.02.
 sender.BACKOFF_OVERRIDE = 0.005
@@ -156,7 +158,7 @@ def new_batch(producer: AIOKafkaProducer, *, compressed: bool) -> Any:
 
 
 def fill(batch: Any, first: Any, rest: Iterator[Any], timestamp: int) -> Any:
-    """Append keys, values and headers to an empty batch. Returns the first that it left out, or None.
+    """Append keys, values and headers to an empty batch. Returns the first message left out, or None.
 
     This is `batch.append` without its Python wrapper, which costs more than the appending.
     """

@@ -47,7 +47,7 @@ class Producer:
         return throttled_until(self._producer)
 
     async def start(self) -> None:
-        """With a transactional id this is the fence: it returns once no earlier holder can commit."""
+        """With a transactional id, this fences its earlier producers: none can commit once it returns."""
         await self._bounded(self._start())
 
     async def begin(self) -> None:
@@ -61,9 +61,9 @@ class Producer:
         return await self._bounded(self._write(writes, timestamp or time.time_ns() // 10**6))
 
     async def commit(self, group: str, offsets: Mapping[tuple[str, int], tuple[int, str]]) -> None:
-        """All that was written since `begin`, or nothing. If it raises, nobody knows which.
+        """Commit all that was written since `begin`. If it raises, the commit may or may not have happened.
 
-        `offsets` has the group's offsets, each with its metadata.
+        `offsets` has the group's offsets to commit in the same transaction, each with its metadata.
         """
         if offsets:
             positions = {TopicPartition(*place): offset for place, offset in offsets.items()}
@@ -76,12 +76,12 @@ class Producer:
     async def _start(self) -> None:
         try:
             await self._producer.start()
-        except TransactionalIdAuthorizationFailed:  # It names no id.
+        except TransactionalIdAuthorizationFailed:  # aiokafka's error doesn't name the id.
             raise denied(f"Write on the transactional id {self._id}") from None
 
     async def _write(self, writes: Writes, timestamp: int) -> dict[tuple[str, int], int]:
         await self._scheduler.wait()  # For each partition's first batch.
-        # Side by side, so that one request adds all partitions to the transaction.
+        # Concurrently, so that one request adds all partitions to the transaction.
         sends = [asyncio.ensure_future(self._send(*place, writes[place], timestamp)) for place in writes]
         try:
             batches = await asyncio.gather(*sends)
@@ -93,7 +93,8 @@ class Producer:
     async def _send(self, topic: str, partition: int, messages: Iterable[Message], now: int) -> list[Any]:
         """Each batch is filled while the one before is on its way.
 
-        It is queued only once that has arrived, as aiokafka would not let it wait out a throttle.
+        It is queued only once the one before is acknowledged: during a throttle, it would expire in
+        aiokafka's queue.
         """
         rest, sent = iter(messages), list[Any]()
         message = next(rest, None)
@@ -108,6 +109,7 @@ class Producer:
         return await asyncio.gather(*sent)  # A commit would not notice a batch that failed.
 
     async def _bounded(self, step: Awaitable[T]) -> T:
+        """Await a step for at most `WRITE_SECONDS`, not counting the time for which a quota throttles us."""
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
@@ -125,12 +127,12 @@ class Producer:
                 try:
                     return await step
                 except (AssertionError, IllegalOperation) as error:
-                    # Once a transaction has failed, as at the fence, aiokafka raises these in its place.
+                    # After a transaction has failed, as when we are fenced, these hide the real error.
                     raise transaction_error(self._producer) or error from None
                 finally:
                     timer.cancel()
 
 
 def _worth_compressing(value: bytes) -> bool:
-    """Judge a batch by its first value. Pages of votes are mostly hashes, and would only cost time."""
+    """Judge a batch by a sample of its first value. Voters' records are mostly hashes, which don't shrink."""
     return len(value) < 512 or len(snappy_encode(value[:4096])) < 0.5 * len(value[:4096])

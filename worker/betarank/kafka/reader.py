@@ -88,7 +88,10 @@ class Reader:
         self.fetched, self._validated = Fetched(b"", offset, [], epoch), False
 
     async def resume(self, offset: int, epoch: int, first: int, end: int) -> str | None:
-        """Seek, or come as near as the partition's `bounds` allow. Returns what it has lost, if anything."""
+        """Seek to a stored position, or as near as the partition's `bounds` allow.
+
+        If records were lost to retention or truncation, it returns words that say so.
+        """
         if offset < first:
             self.seek(first)
             return f"has lost offsets {offset} to {first - 1} unread, to retention or deletion"
@@ -105,7 +108,7 @@ class Reader:
         return f"was cut back from offset {offset} to {end}, so later votes may be lost"
 
     def fetching(self) -> "asyncio.Task[_Answer]":
-        """The fetch under way, started if need be. Once it is done, `poll` waits only for its turn."""
+        """The fetch under way, started if need be. Once it is done, `poll` won't wait for the broker."""
         self._fetching = self._fetching or self._start_fetch()
         return self._fetching
 
@@ -117,7 +120,10 @@ class Reader:
                 return records
 
     async def poll(self, count: int, size: int) -> Records:
-        """As `read`, but it leaves the wait for a large batch's turn to `fetching`, and gives no records."""
+        """Like `read`, but if a large batch must wait for memory, it returns no records at once.
+
+        The task of `fetching` then waits until that batch may be unpacked.
+        """
         fetch_memory = self.cluster.fetch_memory
         self.fetched, self.end, stable = answer = await self.fetching()
         await self.cluster.scheduler.wait()
@@ -135,7 +141,7 @@ class Reader:
                 fetch_memory.prefetching.discard(self)
 
     async def bounds(self) -> tuple[int, int]:
-        """The first offset and the high watermark. A fetch from a new leader can tell too low a watermark."""
+        """The first offset and the high watermark. The watermark in a new leader's fetch can be too low."""
         first, self.end = await self.offset_at(EARLIEST), await self.offset_at(LATEST)
         return first, self.end
 
@@ -157,10 +163,10 @@ class Reader:
         await self._retrying(lambda: self._validate(self.position, self.fetched.epoch))
 
     def close(self) -> None:
-        """The next request connects again."""
+        """Drop the connection and all that was fetched, but keep the position. Reading can go on later."""
         for task in (self._fetching, self._prefetching):
             if task and not task.cancel() and not task.cancelled():
-                task.exception()  # Nobody is left to care, so asyncio needn't log it.
+                task.exception()  # Retrieve it, so that asyncio doesn't log it.
         self._fetching = self._prefetching = None
         self.cluster.fetch_memory.release(self.fetched)
         self.cluster.fetch_memory.readers.discard(self)
@@ -188,8 +194,8 @@ class Reader:
             raise_for(response.error_code, self.name)
             if response.topics:
                 break
-            # A broker sends nothing in place of an answer that would pass a quota. While our other readers
-            # use some of that quota, only a smaller fetch ever fits.
+            # If an answer would exceed a quota, the broker sends an empty one. While our other readers use
+            # some of that quota, a fetch of this size may never fit, so ask for less.
             self._fetch_bytes = max(self._fetch_bytes // 4, _FETCH_BYTES_MIN)
         self._fetch_bytes *= 2
         [(_, [(_, code, high_watermark, stable, _, aborted, _, data)])] = response.topics
