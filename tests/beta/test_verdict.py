@@ -2,12 +2,10 @@ import itertools
 import random
 from collections import Counter
 from fractions import Fraction
-from math import comb
 
 import numpy as np
 import pytest
 
-from betarank.beta.doubled import doubled_margin
 from betarank.beta.expansion import margin
 from betarank.beta.median import median_odds
 from betarank.beta.tails import exact_chance, weights
@@ -73,13 +71,12 @@ def test_a_huge_tally_against_one_under_a_million_is_exact(a):
     assert compare(a, b) == -compare(b, a) == (1 if precise(a, b) > 0.5 else -1)
 
 
-def test_every_step_settles_pairs_too_close_for_the_float_sums():
+def test_mpmath_settles_pairs_too_close_for_the_float_sums():
     a = (600_000, 390_001)
     pairs = [(a, nearest_of_size(a, size * 10**11)) for size in range(1, 6)]
     assert any(abs(wins / losses - 1) < error for wins, losses, error in (weights(*a, *b) for a, b in pairs))
     for a, b in pairs:
-        steps = quick_verdict(*a, *b), exact_verdict(*a, *b), np.sign(doubled_margin(*a, *b)[0])
-        assert set(steps) == {1 if precise(a, b) > 0.5 else -1}
+        assert {compare(a, b), exact_verdict(*a, *b)} == {1 if precise(a, b) > 0.5 else -1}
 
 
 def test_the_exact_steps_agree_with_fractions_on_both_sides_of_the_switch_to_mpmath():
@@ -93,9 +90,10 @@ def test_the_exact_steps_agree_with_fractions_on_both_sides_of_the_switch_to_mpm
     assert exact_verdict(150, 150, 400, 400) == exact_verdict(50_000, 50_000, 70_000, 70_000) == 0
 
 
-def test_over_a_million_votes_each_what_floats_cannot_settle_is_a_tie():
+def test_a_tie_of_two_huge_tallies_is_found_exactly():
     up, down = PELL[-1]  # Fisher's table may be transposed, so this is the tie of (1, 0) and (up, down).
-    assert quick_verdict(1, up, 0, down) == verdict((1, up), (0, down)) == 0
+    assert quick_verdict(1, up, 0, down) == UNSURE
+    assert compare((1, up), (0, down)) == verdict((1, up), (0, down)) == 0
 
 
 def test_the_largest_tallies_are_told_apart():
@@ -169,24 +167,7 @@ def test_the_series_settles_neighbours_of_equal_odds(start):
         assert assert_the_series_is_right_or_unsure(b[::-1], a[::-1], precise_verdict)
 
 
-def test_the_doubled_sums_stay_within_their_error_bound():
-    generator = random.Random(7)
-    for _ in range(60):
-        d1, d2 = sorted(int(10 ** generator.uniform(0, 3)) for _ in range(2))
-        a = (generator.randrange(10**10, 10**11) * d1 // d2, d1)
-        b = (turning_point(a, d2), d2)
-        (u1, d1), (u2, d2), chance = a, b, exact_chance(*a, *b)
-        # The sums are in units of the first term of A's tail over (u1 + 1) (d2 + 1).
-        first = Fraction(
-            comb(u1 + d1 + 1, u1) * comb(u2 + d2 + 1, d2), comb(u1 + d1 + u2 + d2 + 2, d1 + d2 + 1)
-        )
-        truth = (2 * chance - 1) / first * (u1 + 1) * (d2 + 1)
-        lead, doubt = doubled_margin(*a, *b)
-        assert abs(Fraction(lead) - truth) <= doubt + abs(lead) * 2**-51
-        assert doubt < 1e-24 * (u1 + 1) * (d2 + 1)
-
-
-def test_a_ranking_takes_for_ties_only_true_ones_and_pairs_that_need_long_sums():
+def test_a_ranking_takes_for_ties_only_true_ones_and_pairs_within_a_hair_of_one():
     for a, b in [*TIES, *(((1, 0), tally) for tally in PELL)]:
         assert [bounded_verdict(*a, b[0] + more, b[1]) for more in (-1, 0, 1)] == [1, 0, -1]
     ties = Counter()
@@ -196,7 +177,7 @@ def test_a_ranking_takes_for_ties_only_true_ones_and_pairs_that_need_long_sums()
         if bounded_verdict(*a, *b) != compare(a, b):
             assert bounded_verdict(*a, *b) == 0 and abs(precise(a, b) - 0.5) < 1e-13
             ties[down] += 1
-    assert set(ties) == {301, 400}
+    assert set(ties) == {300, 301, 400}
 
 
 def nearest_to_a_tie(a):

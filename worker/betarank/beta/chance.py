@@ -17,7 +17,7 @@ from betarank.errors import BadInput
 
 # The hypergeometric's standard deviation up to which its tails are summed. Beyond, the integral is quicker.
 _SUM_SPREAD_MAX = 400
-# The same where products of counts are rounded, and a long sum would gather their errors.
+# A lower limit for counts whose products don't fit a float exactly, as a long sum would add up the errors.
 _ROUNDED_SUM_SPREAD_MAX = 30
 
 _Single = tuple[int, int] | list[int]
@@ -103,7 +103,7 @@ def _fill(rows: Ints, alpha: float, beta: float, out: Floats) -> None:
 
 @lean_kernel
 def _chance(u1: int, d1: int, u2: int, d2: int, alpha: float, beta: float) -> float:
-    up, down = math.ceil(alpha) - 1, math.ceil(beta) - 1  # Whole votes go into the tallies.
+    up, down = math.ceil(alpha) - 1, math.ceil(beta) - 1  # The prior's whole part moves into the tallies.
     u1, d1, u2, d2, alpha, beta = u1 + up, d1 + down, u2 + up, d2 + down, alpha - up, beta - down
     a, b, c, e = u1 + alpha, d1 + beta, u2 + alpha, d2 + beta
     if (a == c and b == e) or (a == b and c == e and alpha == beta):
@@ -113,7 +113,7 @@ def _chance(u1: int, d1: int, u2: int, d2: int, alpha: float, beta: float) -> fl
     short = spread <= (_SUM_SPREAD_MAX if a * e < 2**53 else _ROUNDED_SUM_SPREAD_MAX)
     if alpha == beta == 1 and short and abs(lead) <= 4 * spread + 8:
         wins, losses, _ = weights(u1, d1, u2, d2)
-        tie = abs(wins - losses) <= 1e-15 * wins  # An exact tie should not show its rounding.
+        tie = abs(wins - losses) <= 1e-15 * wins  # So that an exact tie gives exactly 0.5.
         return 0.5 if tie else wins / (wins + losses)
     if lead > 0:
         return max(1 - trailing_chance(c, e, a, b, -lead), 0.0)

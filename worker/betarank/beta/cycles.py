@@ -44,11 +44,14 @@ def links(cycle: Cycle) -> list[tuple[Tally, Tally]]:
 
 
 def _liked_cycles(max_votes: int) -> Iterator[Cycle]:
-    """The cycles with more upvotes than downvotes. The sign of up - down decides a pair, so none is mixed."""
+    """The cycles of tallies that have more upvotes than downvotes.
+
+    Such a tally beats any that has not, so no cycle mixes the two kinds. The other cycles mirror these.
+    """
     tallies = [(votes - down, down) for votes in range(max_votes + 1) for down in range((votes + 1) // 2)]
     tallies.sort(key=lambda tally: -median_odds(*tally))
     table = np.array(tallies, np.int64)
-    # Somewhere in a cycle a later tally beats an earlier one, and in this order that is rare.
+    # Every cycle has a later tally that beats an earlier one. That is rare, so the search starts from those.
     for place, loser in enumerate(tallies):
         for upset in np.flatnonzero(_verdicts(loser, table[place:]) < 0):
             winner = tallies[place + upset]

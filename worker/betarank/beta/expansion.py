@@ -1,13 +1,16 @@
-"""The verdict on a close pair in constant time, by an asymptotic series for where it turns.
+"""The verdict on a close pair in constant time, by an asymptotic series for where the chance is 1/2.
 
 Add 2/3 to each of the four counts. P(A beats B) is 1/2 where the two tallies' odds are nearly equal, and the
 series, in the counts' reciprocals, says how nearly. Every difference is taken in integers, so the series
 keeps its relative precision however close the tallies are.
+
+tests/beta/test_series.py derives the coefficients.
 """
 
 from betarank.columns.jit import lean_kernel
 
-# Both bound errors in `series`. The first is four times the largest remainder measured, in units of size^3.
+# Bounds on the error of `series`. The terms left out come to at most _REMAINDER * size^3: that is four times
+# the most that was measured. _ROUNDING covers the floats' rounding.
 _REMAINDER = 1e-3
 _ROUNDING = 2e-16
 
@@ -16,7 +19,8 @@ _ROUNDING = 2e-16
 def margin(u1: int, d1: int, u2: int, d2: int) -> tuple[float, float]:
     """A number that is positive if A beats B, and a bound on its error.
 
-    Both tallies must lean the same way, and one must have more votes of both kinds.
+    Both tallies must have more upvotes than downvotes, or both fewer. One of them must have more votes of
+    each kind than the other.
     """
     a, b, c, e = 3.0 * u1 + 2, 3.0 * d1 + 2, 3.0 * u2 + 2, 3.0 * d2 + 2
     total = (a + b) * c * e + (c + e) * a * b

@@ -19,7 +19,11 @@ _NEGLIGIBLE = 2.0**-64
 
 @lean_kernel
 def trailing_chance(a: float, b: float, c: float, e: float, lead: float) -> float:
-    """g where `lead` <= 0. Cook's recurrence raises b and c until g is spent or the integral applies."""
+    """g for `lead` <= 0.
+
+    Each step of Cook's recurrence adds 1 to b and c, and takes a known term off g. The terms are summed until
+    they are negligible, or until b and c are large enough for the integral to give the rest.
+    """
     size = a + b + c + e
     margins = _remainder(a + b) + _remainder(c + e) + _remainder(a + c) + _remainder(b + e) - _remainder(size)
     log_h = (margins - _log_gammas(a, b, c, e, lead, 0j)).real
@@ -52,7 +56,7 @@ def _integral(a: float, b: float, c: float, e: float, lead: float) -> float:
     log_peak = (_log_gammas(a, b, c, e, lead, line + 0j) - log_scale).real
     if log_peak < _LOG_NOTHING:
         return 0.0
-    step = 2 * math.pi / ((40 - log_peak) / line + 10 / width)  # Keeps both aliases below e^-40 of g.
+    step = 2 * math.pi / ((40 - log_peak) / line + 10 / width)  # The rule then errs by under e^-40 of g.
     term = 1 / line + 0j
     total, nodes = term.real / 2, 0
     while abs(term) > _NEGLIGIBLE / line:

@@ -1,7 +1,9 @@
-"""The sort key of a tally, and how far from it the pairwise verdict can stray.
+"""The sort key of a tally, and how close two keys must be for the pairwise verdict to contradict them.
 
 Keys are stored, so they must come out bit for bit the same on every machine. Only + - * / are used,
 which IEEE 754 defines exactly. Any change to the arithmetic here changes the stored format.
+
+tests/beta/test_series.py derives the coefficients of `series_odds`.
 """
 
 from betarank.columns.jit import lean_kernel
@@ -9,7 +11,8 @@ from betarank.columns.jit import lean_kernel
 # Votes on the minority side from which the series alone is right to the last bit or two.
 _SERIES_FROM = 150
 
-# Twice the widest upset measured: 0.0025 / s^2 for each tally, with s = min(up, down) + 1.
+# Wherever a verdict was found to contradict two keys, their logarithms differed by at most 0.0025 / s^2 for
+# each of the two tallies, with s = min(up, down) + 1. This is twice that.
 _REACH = 0.005
 # Covers the rounding of a key.
 _REACH_FLOOR = 1e-14
@@ -57,7 +60,11 @@ def series_odds(a: float, b: float) -> float:
 
 @lean_kernel
 def _newton_step(a: float, b: float, odds: float) -> float:
-    """How far log(odds) is too high. At the median, a + b - 1 trials give a successes half of the time."""
+    """By how much log(odds) is too high.
+
+    At the median, a + b - 1 trials give at least `a` successes half of the time. `excess` is the chance of
+    that less the chance of fewer.
+    """
     term, excess, step = 1.0, 1.0, 0.0  # In units of the chance of exactly a successes.
     while term > 1e-17:
         step += 1

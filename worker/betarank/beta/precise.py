@@ -4,7 +4,7 @@ from typing import Any
 
 
 def precise_context(bits: int) -> Any:
-    """A context of the caller's own. The global one's precision is shared with other threads."""
+    """A new mpmath context. Setting the global one's precision would affect other Python threads."""
     import mpmath
 
     context = mpmath.MPContext()

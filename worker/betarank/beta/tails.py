@@ -28,17 +28,19 @@ def weights(u1: int, d1: int, u2: int, d2: int) -> tuple[float, float, float]:
         win *= (u1 - step) * (d2 - step) / ((u2 + 2.0 + step) * (d1 + 2.0 + step))
         loss *= (u2 - step) * (d1 - step) / ((u1 + 2.0 + step) * (d2 + 2.0 + step))
         wins, losses, step = wins + win, losses + loss, step + 1
-    # A step rounds five times. The ratios fall, so what is left out is less than one more rounding a step.
+    # Each step rounds five times. The terms shrink ever faster, so those that are left out add up to less
+    # than one more rounding for each step.
     return (u1 + 1.0) * (d2 + 1.0) * wins, (u2 + 1.0) * (d1 + 1.0) * losses, (6 * step + 4) * _ROUNDOFF
 
 
 def exact_terms(u1: int, d1: int, u2: int, d2: int) -> int:
-    """The size of `exact_chance`'s job: never more than either tally's votes."""
+    """A measure of the work in `exact_chance`. It is never more than either tally's votes."""
     return min(u1, d2) + min(d1, u2)
 
 
 def exact_chance(u1: int, d1: int, u2: int, d2: int) -> Fraction:
-    """
+    """P(A beats B) under the uniform prior.
+
     >>> exact_chance(24, 3, 4, 0)
     Fraction(1365, 2728)
     """

@@ -1,10 +1,12 @@
-"""Does A beat B? Each test is slower than the one before, and sees only what that one left open."""
+"""The verdict on two tallies: whether A's approval rate is more likely than not to be above B's.
+
+A pair goes through a chain of tests until one settles it. Each is slower and more precise than the last.
+"""
 
 from functools import lru_cache
 
 import numpy as np
 
-from betarank.beta.doubled import doubled_margin
 from betarank.beta.expansion import margin
 from betarank.beta.precise import precise_context
 from betarank.beta.tails import EXACT_TERMS_MAX, exact_chance, exact_terms, weights
@@ -13,14 +15,14 @@ from betarank.columns.jit import lean_kernel
 
 UNSURE = 2
 
-# Where both tallies have more votes than this, what floats can't settle is a tie: a caller must not hang.
+# Votes. If all four counts are larger, an exact sum could take minutes, so what floats can't settle is a tie.
 EXACT_VOTES_MAX = 1_000_000
 
-# Votes. A ranking sums the tails only for a pair with a count this small, which takes about 200 steps.
-# Past it the series errs so little that only made-up pairs are left open. Stored orders depend on it.
+# Votes. A ranking sums the tails only if one of the four counts is at most this, which takes about 200 steps.
+# With larger counts the series of expansion.py settles all but made-up pairs. Stored orders depend on it.
 SUMMED_VOTES_MAX = 300
 
-# For plain literals numba would compile `_float_verdict` twice.
+# These are numpy integers, because numba would compile `_float_verdict` once for each plain constant.
 _ANY_SUM, _SHORT_SUM = np.int64(EXACT_VOTES_MAX), np.int64(SUMMED_VOTES_MAX)
 
 # Terms up to which exact integers are quicker than a first try in mpmath.
@@ -31,8 +33,8 @@ _PRECISE_BITS = 256
 def compare(a: Tally, b: Tally, prior: Tally = UNIFORM) -> int:
     """1 if tally `a` beats tally `b`, -1 if `b` beats `a`, and 0 for a tie.
 
-    The answer is exact, except that two tallies of over a million votes each tie when floats can't tell
-    them apart. The prior's two numbers must be whole.
+    The answer is exact, except that two tallies with over a million votes each way tie when floats can't
+    tell them apart. The prior's two numbers must be whole.
 
     >>> compare((24, 3), (4, 0)), compare((5, 0), (13, 1))
     (1, 0)
@@ -55,7 +57,7 @@ def quick_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
 def bounded_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
     """The verdict that rankings go by: what some hundreds of steps in floats can't settle is a tie.
 
-    That takes in every true tie, and otherwise only pairs whose chance is within 10^-13 of a half.
+    Every true tie comes out as a tie. So do pairs whose chance is within 10^-13 of a half, but no others.
     """
     verdict = _float_verdict(u1, d1, u2, d2, _SHORT_SUM)
     return 0 if verdict == UNSURE else verdict
@@ -64,13 +66,16 @@ def bounded_verdict(u1: int, d1: int, u2: int, d2: int) -> int:
 @lean_kernel
 def _float_verdict(u1: int, d1: int, u2: int, d2: int, summed_max: np.int64) -> int:
     """The tails are summed only if the least of the four counts is at most `summed_max`."""
+    # A tally with more upvotes than downvotes beats an even one, which beats one with fewer.
     lean1, lean2 = _sign(u1 - d1), _sign(u2 - d2)
     if lean1 != lean2 or lean1 == 0:
         return _sign(lean1 - lean2)
+    # So does a tally that is better in one count and no worse in the other.
     more_up, more_down = _sign(u1 - u2), _sign(d1 - d2)
     if more_up != more_down or more_up == 0:
         return _sign(more_up - more_down)
-    # A hypergeometric's median is next to its mean. Rounding keeps order, so floats can do for huge integers.
+    # A hypergeometric distribution's median is within 1 of its mean, which settles all but close pairs. The
+    # products could overflow as integers, and rounding them to floats never reverses their order.
     if float(u1) * d2 > (u2 + 1.0) * (d1 + 1.0):
         return 1
     if float(u2) * d1 > (u1 + 1.0) * (d2 + 1.0):
@@ -79,11 +84,9 @@ def _float_verdict(u1: int, d1: int, u2: int, d2: int, summed_max: np.int64) -> 
     if abs(lead) <= doubt and min(u1, d1, u2, d2) <= summed_max:
         wins, losses, error = weights(u1, d1, u2, d2)
         lead, doubt = wins - losses, (wins + losses) * error
-        if abs(lead) <= doubt:
-            lead, doubt = doubled_margin(u1, d1, u2, d2)
     if abs(lead) > doubt:
         return 1 if lead > 0 else -1
-    return 0 if min(u1 + d1, u2 + d2) > EXACT_VOTES_MAX else UNSURE
+    return 0 if min(u1, d1, u2, d2) > EXACT_VOTES_MAX else UNSURE
 
 
 @lru_cache(maxsize=65_536)
