@@ -1,6 +1,6 @@
 """Rank comments by their votes in the exact pairwise Bayesian order.
 
-Each name loads on first use, so that importing this package, as every command does, costs nothing.
+Every command imports this package, so each public name is imported only when it is first used.
 """
 
 from importlib import import_module

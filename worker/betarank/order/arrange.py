@@ -21,9 +21,9 @@ _BYTE_BITS = 9  # An id's end sorts before any byte, and so needs a value of its
 def arrange(method: Method, ids: Texts, places: Places) -> Ints:
     """All row numbers, by ascending group and then in the published order."""
     group, up, down, pinned, created = places
-    lists = 2 * group + ~pinned
+    lists = 2 * group + ~pinned  # A group has two lists: its pinned rows, and then the rest.
     if method.name in KEYED:
-        # Most comments share a few tallies, and one row can stand for all that are like it.
+        # Most comments share a few tallies, so only one row is ranked for each distinct tally of a list.
         rows, stand_in = _stand_ins(lists, up, down)
         lists, up, down = lists[rows], up[rows], down[rows]
         level = _levels(_keyed_order(method, ids.take(rows), lists, up, down), lists, up, down)[stand_in]
@@ -45,7 +45,7 @@ def arrange(method: Method, ids: Texts, places: Places) -> Ints:
 
 
 def _keyed_order(method: Method, ids: Texts, lists: Ints, up: Ints, down: Ints) -> Ints:
-    """A sort by key places the rows that reach no other. The rest are ranked as a worker ranks them."""
+    """Sort by key, and then let `Groups` reorder the few rows that have a near tie, as a worker would."""
     key, radius, crowded = np.empty(len(up)), np.empty(len(up)), np.zeros(len(up), bool)
     _write_keys(Forest.empty(method).head, up, down, key, radius)
     order = np.argsort(-key)
@@ -60,9 +60,10 @@ def _keyed_order(method: Method, ids: Texts, lists: Ints, up: Ints, down: Ints) 
 
 
 def _stand_ins(lists: Ints, up: Ints, down: Ints) -> tuple[Ints, Ints]:
-    """Some rows, and for every row the index of one of them that equals it in all three columns.
+    """Pick a row for each distinct (list, up, down). Returns the picks, and each row's index among them.
 
-    A row whose hash collides with a different one's stands for itself, which costs only time.
+    It hashes rather than sorts. A row whose hash collides with a different row's is picked as well, which
+    costs only time.
     """
     own = np.arange(len(up))
     slot = ((lists * 0x2545F491 + up) * 0x5851F42D + down) % (len(up) | 1)
@@ -86,7 +87,11 @@ def _levels(order: Ints, *columns: Ints | Floats) -> Ints:
 
 
 def _by_level_and_id(level: Ints, ids: Texts) -> Ints:
-    """Sort integers that hold a level and the next few bytes of an id, again for the rows that still tie."""
+    """The rows by level and then by id.
+
+    Each round sorts integers that hold a row's level and the next few bytes of its id. Only the rows that
+    still tie go on to the next round.
+    """
     order, open_places, depth = np.arange(len(level)), np.arange(len(level)), 0
     while len(open_places):
         rows = order[open_places]
@@ -125,7 +130,7 @@ def _write_keys(heads: Records, up: Ints, down: Ints, key: Floats, radius: Float
 
 @lean_kernel
 def _flag_crowded(lists: Ints, key: Floats, radius: Floats, crowded: Flags) -> None:
-    """Among rows by list and falling key, flag those whose reach meets another's."""
+    """The rows are sorted by list and falling key. Flag those whose reach overlaps another's."""
     low, high = np.inf, -np.inf
     for at in range(1, len(key)):
         low = min(low, key[at - 1] - radius[at - 1]) if lists[at - 1] == lists[at] else np.inf

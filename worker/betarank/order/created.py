@@ -18,7 +18,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def milliseconds(time: datetime) -> int:
-    """The time must have a zone."""
+    """Milliseconds since 1970. The time must have a zone."""
     return (time - _EPOCH) // timedelta(milliseconds=1)
 
 

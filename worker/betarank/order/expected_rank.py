@@ -5,7 +5,7 @@ need be looked at. But posteriors differ in width a millionfold, and no one grid
 of log odds is halved level by level, each tally is sampled on the level whose cells are about as wide as it
 is, and the levels exchange their sums as polynomials, as in a multigrid method. The cost is linear.
 
-The levels can have millions of cells between them, so they are walked depth first, in blocks of cells.
+The levels can have millions of cells between them, so they are walked depth first, in batches of cells.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from betarank.columns.arrays import Flags, Floats, Ints
 
 # Comments in a group up to which its pairs take less time than setting up the levels.
 _PAIRED_MAX = 32
-# A pair's chance is counted in so many parts of 1.
+# A pair's chance is rounded to whole multiples of 1 / _UNITS, so that sums don't depend on their order.
 _UNITS = 2.0**46
 # Level 0 is one cell this wide, centred on even odds. It holds every posterior.
 _AXIS = 256.0
@@ -63,7 +63,7 @@ def expected_rank_keys(group: Ints, up: Ints, down: Ints) -> Floats:
 
 
 def _by_pairs(sizes: Ints, up: Ints, down: Ints) -> Floats:
-    """For groups laid end to end, each sorted by tally. Whole units add up alike in any order."""
+    """The keys from every pair's chance, for groups that are laid end to end and each sorted by tally."""
     leads, first, ends = np.zeros(len(up)), np.arange(len(up)), np.cumsum(sizes).repeat(sizes)
     for apart in range(1, sizes.max(initial=0)):
         first = first[first + apart < ends[first]]
@@ -75,7 +75,7 @@ def _by_pairs(sizes: Ints, up: Ints, down: Ints) -> Floats:
 
 
 def _by_integration(up: Ints, down: Ints) -> Floats:
-    """For one group, sorted by tally."""
+    """The keys by integration, for one group that is sorted by tally."""
     starts = np.flatnonzero(np.diff(up, prepend=-1) | np.diff(down, prepend=-1))
     copies = np.diff(starts, append=len(up))
     a, b = up[starts].astype(np.float64) + 1, down[starts].astype(np.float64) + 1
@@ -106,8 +106,8 @@ def _descend(levels: list["_Level"], parents: Ints, wider: Floats, wider_before:
             touched |= each.touches(cells, level.depth)
     places = np.flatnonzero(touched)
     for start in range(0, len(places), _CELLS_AT_ONCE):
-        block = places[start : start + _CELLS_AT_ONCE]
-        narrower[block] = _descend(below, cells[block], wider[block], wider_before[block])
+        batch = places[start : start + _CELLS_AT_ONCE]
+        narrower[batch] = _descend(below, cells[batch], wider[batch], wider_before[batch])
 
     before = wider_before + level.narrower_total.before(narrower)
     level.add_to_keys(cells, before[:, None] + (wider + narrower) @ _ACCUMULATE)
@@ -121,7 +121,7 @@ class _Tallies(NamedTuple):
     a: Floats
     b: Floats
     shares: Floats
-    """Of the group's comments."""
+    """The share of the group's comments that have each tally."""
     keys: Floats
 
 
@@ -188,7 +188,7 @@ class _Level:
             masses = np.exp(minority * t - (a + b) * np.log1p(minority / (a + b) * np.expm1(t)))
             masses *= np.tile(_WEIGHTS, self._span)
             masses /= masses.sum(axis=1, keepdims=True)
-            # A tally at the edge has some of its cells in another block.
+            # A tally at the edge has some of its cells in another batch.
             own_cells = first + np.arange(self._span)
             places = np.minimum(cells.searchsorted(own_cells), len(cells) - 1)
             masses.reshape(-1, _ORDER)[(cells[places] != own_cells).ravel()] = 0

@@ -1,4 +1,4 @@
-"""The records behind ranked lists.
+"""The records in which the order is kept. A forest is all the trees of all groups.
 
 A group has two trees of distinct tallies in key order, one for pinned comments and one for the rest.
 Each tally has a tree of the rows that hold it, oldest first and then in id order.
@@ -18,7 +18,7 @@ from betarank.order.tree import LINKS, NONE, Node
 
 Nodes = NDArray[Node]
 
-# Distinct tallies. Of two that stand further apart than this in key order, the earlier counts as the winner.
+# Places in key order. Of two distinct tallies that stand further apart, the earlier counts as the winner.
 # Without a limit, made-up tallies that all nearly tie would take quadratic time. Upsets among 15,000 real
 # tallies span 11 places at most. Stored orders depend on it.
 NEAR_PLACES_MAX = 100
@@ -27,7 +27,7 @@ ROW = np.dtype(
     [
         *LINKS,
         ("tally", Node),  # NONE while the row is in no group.
-        ("stale", np.bool_),  # About to change its tally or its pin, or to leave its group.
+        ("stale", np.bool_),  # The update under way will change its tally, its pin or its group.
         ("created", np.int64),
     ],
     align=True,
@@ -39,17 +39,17 @@ TALLY = np.dtype(
         ("key", np.float64),
         ("low", np.float64),  # The least and greatest key in the `wide_reach` of any tally in this subtree.
         ("high", np.float64),
-        ("radius", np.float32),  # How far its own key reaches; minus infinity if it is never compared.
+        ("radius", np.float32),  # Its reach, in units of the key. Minus infinity if it never needs a verdict.
         ("spanning", np.int32),  # Upsets that span the gap after it: the sum of `net` up to here.
         ("net", np.int32),  # Later tallies that beat it, less earlier ones that it beats.
-        ("upsets", np.int32),  # Both kinds together.
-        ("up", np.int64),  # Shifted by the prior.
+        ("upsets", np.int32),  # The upsets that it is part of, won or lost.
+        ("up", np.int64),  # With the prior's votes added.
         ("down", np.int64),
         ("ties", np.int32),
-        ("rows", Node),
+        ("rows", Node),  # The root of the tree of its rows.
         ("group", np.uint32),
-        ("place", Node),  # The tally whose place in key order, and whose sort values, it was dealt.
-        ("holder", Node),  # The tally that was dealt its place.
+        ("place", Node),  # It is published where that tally stands in key order, with that tally's key.
+        ("holder", Node),  # The reverse: the tally that is published where this one stands in key order.
         ("pinned", np.uint8),
         ("in_stretch", np.bool_),
         ("joins_next", np.bool_),  # The next tally is in the same stretch.
@@ -62,7 +62,7 @@ GROUP = np.dtype(
     [
         ("root", Node, (2,)),  # Indexed by `pinned`.
         ("size", np.int32),
-        ("touched", np.bool_),
+        ("touched", np.bool_),  # The update under way has listed it already.
         ("crowded", np.bool_),  # NEAR_PLACES_MAX may have hidden an upset or a tie. It is never cleared.
     ],
     align=True,
@@ -75,10 +75,10 @@ HEAD = np.dtype(
         ("prior_up", np.int64),
         ("prior_down", np.int64),
         ("used", np.int64),  # Records of `tallies` handed out so far.
-        ("free", Node),  # A chain of those given back, through `parent`.
+        ("free", Node),  # The first unused one of those. They are linked through `parent`.
         ("queued", np.int64),  # The lengths of `queue` and `redealt`.
         ("redealt", np.int64),
-        ("window", Node, (2 * NEAR_PLACES_MAX + 1,)),  # Room for a tally and its neighbours.
+        ("window", Node, (2 * NEAR_PLACES_MAX + 1,)),  # Scratch space for a tally and its neighbours.
     ],
     align=True,
 )
@@ -99,7 +99,7 @@ class Forest(NamedTuple):
     def empty(method: Method) -> "Forest":
         rule = KEYED.index(method.name), wilson_z(method.confidence), *prior_votes(method.prior)
         tallies = np.zeros(1, TALLY)
-        tallies["low"], tallies["high"] = np.inf, -np.inf  # NONE reaches nothing.
+        tallies["low"], tallies["high"] = np.inf, -np.inf  # No search then descends into NONE.
         head = np.array([(*rule, 1, NONE, 0, 0, NONE)], HEAD)
         return Forest(
             head, np.zeros(1, GROUP), np.zeros(1, ROW), tallies, np.zeros(1, Node), np.zeros(1, Node)
@@ -118,6 +118,7 @@ class Forest(NamedTuple):
 
 @lean_kernel
 def enqueue(forest: Forest, tally: Node) -> None:
+    """Note that the stretch around this tally must be dealt again."""
     head = forest.head[0]
     if tally and not forest.tallies[tally]["queued"]:
         forest.tallies[tally]["queued"] = True

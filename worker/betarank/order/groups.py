@@ -11,18 +11,18 @@ from betarank.columns.texts import Texts
 from betarank.errors import BadInput
 from betarank.order.forest import Forest
 from betarank.order.keys import sort_weight
+from betarank.order.members import move, write_best, write_rows
 from betarank.order.methods import KEYED, Method
-from betarank.order.rows import move, write_best, write_rows
 from betarank.order.stretches import deal_queued
 
 # Rows moved in one call. Each may need a new tally, and room for those is made beforehand.
 _ROWS_AT_ONCE = 2048
-# Upvotes from which many distinct tallies can round to one key, so that a slower sort pays.
+# Upvotes from which many distinct tallies can round to one key, so that sorting by upvotes too is worthwhile.
 _SHARED_KEYS_FROM = 10**6
 
 
 class Places(NamedTuple):
-    """What places each of some rows, besides its id."""
+    """For each of some rows, everything but its id that decides where it stands."""
 
     group: Ints  # -1 for none.
     up: Ints
@@ -39,13 +39,11 @@ class Moved(NamedTuple):
 
     rows: Ints  # Other rows, whose sort values may have changed through an upset.
     resized: Ints  # Groups whose size changed.
-    changed: (
-        Ints  # Groups whose size changed, or whose best `top` did: its rows, their order, tallies or pins.
-    )
+    changed: Ints  # Those, and groups in whose best `top` a row, the order, a tally or a pin changed.
 
 
 class Groups:
-    """Row and group numbers are the caller's: small, and free to be used again after a removal.
+    """The caller numbers the rows and groups. The numbers index arrays, and may be used again once free.
 
     A changed row costs O(log n) steps, plus its near ties. An update deals each stretch that it touches once.
 
@@ -64,7 +62,7 @@ class Groups:
 
     @property
     def nbytes(self) -> int:
-        """Of the records in use, roughly."""
+        """Roughly the memory of the records in use."""
         forest, tallies = self._forest, int(self._forest.head["used"][0])
         return self._rows * forest.rows.itemsize + tallies * forest.tallies.itemsize + forest.groups.nbytes
 
@@ -74,14 +72,15 @@ class Groups:
         return bool(self._forest.groups["crowded"].any())
 
     def update(self, ids: Texts, rows: Ints, places: Places) -> Moved:
-        """Give distinct rows their places. `ids` is indexed by row number."""
+        """Add, move or remove these rows, each of which may occur once. `ids` is indexed by row number."""
         group, up, down = places[:3]
         self._rows = max(self._rows, int(rows.max(initial=0)) + 1)
         self._forest = self._forest.with_room(int(group.max(initial=0)) + 1, self._rows, 0)
         alters, touched = np.empty(len(rows), bool), np.empty(2 * len(rows), np.int64)
         touched = touched[: _survey(self._forest, rows, places, alters, touched)]
         old_size = self.sizes(touched)
-        old_best, read = self.best(touched, self._top)  # Cut short where a stale row is among them.
+        # A group's list ends early at a stale row, which shows that its top is about to change.
+        old_best, read = self.best(touched, self._top)
         self._forest.rows["stale"][rows + 1] = False
 
         altered = np.flatnonzero(alters)
@@ -116,7 +115,7 @@ class Groups:
     def sort_values(self, rows: Ints) -> tuple[Floats, Ints]:
         """Keys and weights: the published order is by (pinned, key, weight) descending, then age and id.
 
-        They depend on what the group holds now, not on how it came to. A row in no group gets zeros.
+        They depend only on what the group holds now, not on its history. A row in no group gets zeros.
         """
         key, weight = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
         _write_sort_values(self._forest, rows, key, weight)
@@ -144,7 +143,7 @@ class Groups:
         """Restore the order, and return the rows that were dealt other places."""
         forest = self._forest
         deal_queued(forest)
-        # Only what is written takes memory.
+        # This has room for all rows, but only the part that is written takes memory.
         redealt = np.empty(len(forest.rows) if forest.head["redealt"][0] else 0, np.int64)
         return redealt[: _write_redealt(forest, redealt)]
 
@@ -156,9 +155,10 @@ def keyed_forest(method: Method) -> Forest:
 
 
 def _in_key_order(group: Ints, key: Floats, up: Ints) -> Ints:
-    """The order in which rows move fastest.
+    """Indices by group and then key, which is the fastest order in which to move rows.
 
-    Those parts of the trees then stay in the cache, and a crowd of near ties grows or shrinks at its edge.
+    Successive rows then visit the same tree nodes, which stay in the CPU's cache. And a long run of near ties
+    changes only at its end, where a tally has the fewest neighbours.
     """
     by_key = np.lexsort((up, key)) if up.max(initial=0) > _SHARED_KEYS_FROM else np.argsort(key)
     # A stable sort by group, several times as fast as numpy's own.
@@ -182,7 +182,11 @@ def _write_rough_keys(forest: Forest, up: Ints, down: Ints, key: Floats) -> None
 
 @lean_kernel
 def _survey(forest: Forest, rows: Ints, places: Places, alters: Flags, touched: Ints) -> int:
-    """Flag the arguments that alter their row, mark the stale rows, and list and count the groups touched."""
+    """Find out what an update will do, before any row moves.
+
+    It sets `alters` for each row that will change at all, and `stale` on each that will change its tally, pin
+    or group. It writes the groups concerned to `touched`, and returns their number.
+    """
     head, touched_count = forest.head[0], 0
     group, up, down, pinned, created = places
     for at in range(len(rows)):

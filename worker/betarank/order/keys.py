@@ -34,7 +34,8 @@ def sort_key(method: int, z: float, up: int, down: int) -> float:
     votes = float(up + down)
     if method == AVERAGE:
         return up / votes
-    # Wilson: the product of the interval's ends over the upper end. Unlike the usual form, nothing cancels.
+    # Wilson's lower end, as the product of both ends over the upper one. The usual formula subtracts nearly
+    # equal numbers, and so loses digits.
     spread = z * math.sqrt(z * z + 4.0 * up * down / votes)
     return 2.0 * up / (2.0 * up + z * z + spread) * (up / votes)
 

@@ -19,7 +19,7 @@ ALL_METHODS = (*METHODS, *SORT_MENU)
 
 @dataclass(frozen=True)
 class Method:
-    """How to rank. `confidence` is Wilson's and `seed` is Thompson's; the prior shifts `METHODS`' tallies.
+    """How to rank. Only `wilson` uses `confidence`, only `thompson` `seed`, and only `METHODS` the prior.
 
     >>> Method("wilsen")
     Traceback (most recent call last):
@@ -32,7 +32,7 @@ class Method:
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        from betarank.beta.tally import prior_votes  # It loads numpy, which the names above must not.
+        from betarank.beta.tally import prior_votes  # Imported late, so that `--help` needs no numpy.
 
         if self.name not in ALL_METHODS:
             close = get_close_matches(str(self.name).lower(), ALL_METHODS, 1)

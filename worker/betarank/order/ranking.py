@@ -18,13 +18,13 @@ from betarank.order.arrange import arrange
 from betarank.order.created import UNDATED, checked_created
 from betarank.order.forest import RULE, Forest
 from betarank.order.groups import Places, keyed_forest
+from betarank.order.members import move, write_best
 from betarank.order.methods import Method
-from betarank.order.rows import move, write_best
 from betarank.order.stretches import deal_queued
 
 __all__ = ["Ranking", "arrange", "rank"]
 
-# Changes between two looks at whether the arrays have room: each needs at most one row and one tally.
+# Changes for which room is made in the arrays at once. Each needs at most one row and one tally.
 _CHANGES_AHEAD = 64
 
 Time = int | datetime | str
@@ -63,7 +63,7 @@ def rank(
 class Ranking:
     """Comments that stay in order as their tallies change. It always equals `rank` of what it holds.
 
-    A change costs O(log n) steps plus at most a few hundred comparisons. One thread at a time may use it.
+    A change costs O(log n) steps plus at most a few hundred comparisons. It is not thread-safe.
 
     >>> ranking = Ranking()
     >>> ranking.set("a", 4, 0)
@@ -138,7 +138,7 @@ class Ranking:
         return self._forest.tally_of(self._rows[comment])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Rank a pickle's tallies afresh. The kernels would not notice trees of another version's layout."""
+        """Rebuild the trees from a pickle's tallies, since another version's layout may differ."""
         old: Forest = state["_forest"]
         forest = Forest.empty(Method())
         forest.head[RULE] = old.head[RULE]
@@ -220,13 +220,17 @@ def _times(names: list[str], created: Mapping[str, Time | None] | None) -> Ints:
 
 @lean_kernel
 def _write_top(forest: Forest, out: Ints) -> bool:
-    """False if stretches must be dealt first. Left until now, a long one is not dealt at every `set`."""
+    """Returns False if stretches must be dealt first.
+
+    Dealing waits for a reader, so that a long stretch is not dealt again at every `set`.
+    """
     if forest.head[0]["queued"]:
         return False
     write_best(forest, 0, out, 0, len(out))
     return True
 
 
+# Skipping numba's check of the arguments halves the time of `set` and of `top`.
 @cache
 def _move_directly() -> Callable[[Forest, Texts, int, int, int, int, bool, int], None]:
     return entry_point(move, Forest.empty(Method()), Texts.of_bytes([]), 0, 0, 0, 0, False, 0)

@@ -10,7 +10,7 @@ HOT_MILLISECONDS = 45_000_000
 
 
 def menu_keys(name: str, up: Ints, down: Ints, created: Ints) -> Floats:
-    """The higher key stands first under this one of `SORT_MENU`.
+    """Each row's key under the method `name`, which is one of `SORT_MENU`. A higher key stands first.
 
     >>> menu_keys("controversial", np.array([6, 9]), np.array([3, 0]), np.array([0, 0]))
     array([3., 0.])

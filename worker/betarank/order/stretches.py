@@ -1,8 +1,11 @@
-"""Dealing out the places of a stretch: a run of tallies, in key order, in which an upset spans every gap.
+"""Turning key order into the published order, where upsets make them differ.
 
-Outside stretches, key order is the published order. Inside one, let each tie count as a win for the
-earlier tally. Every pair then has a winner, so the blocks follow from the numbers of losses alone, and
-the published order keeps those blocks' order. Only a block with a tie inside may split further (ties.py).
+A stretch is a run of neighbours in key order in which some upset spans every gap. Outside stretches the two
+orders are the same. To *deal* a stretch is to share out its places again among its own tallies.
+
+For that, each tie first counts as a win for the earlier tally. Every pair then has a winner, as in a
+tournament, so the number of each tally's losses is enough to find the blocks (the sets of tallies that share
+a cycle) and their order. Only a block with a tie inside needs more work, which ties.py does.
 """
 
 import numpy as np
@@ -16,7 +19,7 @@ from betarank.order.tree import AFTER, BEFORE, Node, neighbour
 
 @lean_kernel
 def _any_stretch_due(forest: Forest) -> bool:
-    """Work off the queue until its last tally is or was in a stretch, or none is left."""
+    """Pop tallies off the queue until the last one is or was in a stretch. Returns False once it is empty."""
     head = forest.head[0]
     while head["queued"]:
         own = forest.tallies[forest.queue[head["queued"] - 1]]
@@ -53,8 +56,8 @@ def deal_queued(forest: Forest) -> None:
 def block_starts(losses: Ints) -> Ints:
     """For each player of a tournament, how many stand in the blocks above its own.
 
-    The k with the fewest losses lose to no other exactly when their losses add up to the games among
-    themselves (Landau's theorem).
+    The k players with the fewest losses play k (k - 1) / 2 games among themselves. If their losses add up to
+    just that, they beat all the others, and so a block ends after them (Landau's theorem).
 
     >>> block_starts(np.array([2, 0, 2, 4, 2])).tolist()
     [1, 0, 1, 4, 1]
@@ -89,7 +92,7 @@ def _deal(forest: Forest, run: Ints, order: Ints) -> None:
 
 @lean_kernel
 def _run_around(tallies: Records, node: Node) -> tuple[Node, int]:
-    """The first tally and the length of the least run that cuts no stretch, as they were or as they are."""
+    """The start and length of the shortest run around a tally that cuts through no old or new stretch."""
     first, last, length = node, node, 1
     while True:
         other = neighbour(tallies, first, BEFORE)

@@ -1,29 +1,25 @@
-"""A group's distinct tallies in key order. Each node sums up its subtree, so that searches can skip it."""
+"""The tree of a group's distinct tallies, in key order.
+
+It is also an interval tree: each node records the range of keys that its subtree reaches, so that the search
+for a tally's near ties can skip most subtrees.
+"""
 
 import numpy as np
 
 from betarank.columns.arrays import Records
 from betarank.columns.jit import lean_kernel
+from betarank.order import tree
 from betarank.order.forest import Forest, enqueue
 from betarank.order.keys import sort_key, sort_weight
-from betarank.order.tree import (
-    AFTER,
-    BEFORE,
-    NONE,
-    Node,
-    Side,
-    attach,
-    detach,
-    heir,
-    neighbour,
-    outranks_parent,
-    rise,
-)
+from betarank.order.tree import AFTER, BEFORE, NONE, Node, Side
 
 
 @lean_kernel
 def find_or_add(forest: Forest, group: int, pinned: bool, up: int, down: int) -> Node:
-    """The node of a shifted tally, by binary search. A new one has no rows, and has met no near tie."""
+    """The node of a tally, which is added if it is new. `up` and `down` include the prior.
+
+    A new node has no rows, and its upsets and ties have not been counted yet.
+    """
     head, tallies, roots = forest.head[0], forest.tallies, forest.groups[group]["root"]
     key = sort_key(head["method"], head["z"], up, down)
     node, parent, before, side = roots[Side(pinned)], NONE, NONE, BEFORE
@@ -40,7 +36,7 @@ def find_or_add(forest: Forest, group: int, pinned: bool, up: int, down: int) ->
     else:
         node = Node(head["used"])
         head["used"] += 1
-    new = tallies[node]  # Its rows, upsets and ties are none, whether it is fresh or was given back.
+    new = tallies[node]  # Even a record that is used again has no rows, upsets or ties: see `drop`.
     new["group"], new["pinned"], new["key"], new["up"], new["down"] = group, pinned, key, up, down
     new["radius"], new["low"], new["high"] = -np.inf, np.inf, -np.inf
     new["place"] = new["holder"] = node
@@ -49,8 +45,8 @@ def find_or_add(forest: Forest, group: int, pinned: bool, up: int, down: int) ->
     if new["in_stretch"]:
         enqueue(forest, node)
 
-    attach(tallies, node, parent, side)
-    while outranks_parent(tallies, node):
+    tree.attach(tallies, node, parent, side)
+    while tree.outranks_parent(tallies, node):
         _rise(tallies, node)
     if not new["parent"]:
         roots[Side(pinned)] = node
@@ -59,21 +55,21 @@ def find_or_add(forest: Forest, group: int, pinned: bool, up: int, down: int) ->
 
 @lean_kernel
 def drop(forest: Forest, node: Node) -> None:
-    """Give back a tally that has no rows, upsets or ties left."""
+    """Remove a tally that has no rows, upsets or ties left, and put its record on the free list."""
     head, tallies, old = forest.head[0], forest.tallies, forest.tallies[node]
     roots = forest.groups[old["group"]]["root"]
     if old["in_stretch"]:
-        enqueue(forest, neighbour(tallies, node, BEFORE))
-        enqueue(forest, neighbour(tallies, node, AFTER))
+        enqueue(forest, tree.neighbour(tallies, node, BEFORE))
+        enqueue(forest, tree.neighbour(tallies, node, AFTER))
     if tallies[old["holder"]]["place"] == node:  # A new tally may get this number before the next deal.
         tallies[old["holder"]]["place"] = NONE
     set_radius(tallies, node, -np.inf)
-    while heir(tallies, node):
-        child = heir(tallies, node)
+    while tree.heir(tallies, node):
+        child = tree.heir(tallies, node)
         _rise(tallies, child)
         if not tallies[child]["parent"]:
             roots[old["pinned"]] = child
-    child = detach(tallies, node)
+    child = tree.detach(tallies, node)
     if not old["parent"]:
         roots[old["pinned"]] = child
     old["parent"], head["free"] = head["free"], node
@@ -97,14 +93,14 @@ def set_radius(tallies: Records, node: Node, radius: float) -> None:
 
 @lean_kernel
 def wide_reach(tallies: Records, node: Node) -> tuple[float, float]:
-    """The keys of all the tallies that overlap this one and reach no further than it does."""
+    """A range that holds the key of each near tie of this tally whose radius is at most its own."""
     own = tallies[node]
     return own["key"] - 2.0 * own["radius"], own["key"] + 2.0 * own["radius"]
 
 
 @lean_kernel
 def next_reaching(tallies: Records, node: Node, key: float) -> Node:
-    """The next node, parents first, in whose subtree a `wide_reach` may hold the key; or NONE."""
+    """The next node in pre-order in whose subtree a `wide_reach` may hold the key, or NONE."""
     for side in (BEFORE, AFTER):
         child = tallies[node]["child"][side]
         if (tallies[child]["low"] <= key) & (tallies[child]["high"] >= key):
@@ -120,13 +116,13 @@ def next_reaching(tallies: Records, node: Node, key: float) -> Node:
 
 @lean_kernel
 def _rise(tallies: Records, node: Node) -> None:
-    _sum_up(tallies, rise(tallies, node))
+    _sum_up(tallies, tree.rise(tallies, node))
     _sum_up(tallies, node)
 
 
 @lean_kernel
 def _sum_up(tallies: Records, node: Node) -> bool:
-    """Recompute a node's summary from its children's, and say whether its reach changed."""
+    """Recompute a node's `low` and `high` from its children's, and return whether they changed."""
     own = tallies[node]
     before, after = tallies[own["child"][BEFORE]], tallies[own["child"][AFTER]]
     low, high = wide_reach(tallies, node)

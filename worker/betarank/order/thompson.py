@@ -37,7 +37,7 @@ def thompson_keys(up: Ints, down: Ints, ids: Texts, seed: int | None) -> Floats:
 def _by_series(a: Floats, b: Floats, z: Floats) -> Floats:
     """The quantile of Beta(a, b) that matches the normal one `z`, by Cornish and Fisher's series."""
     p, q = 1 / (a - 0.5), 1 / (b - 0.5)
-    variance = p + q  # Of the log odds, as are the skew and kurtosis.
+    variance = p + q  # This, the skew and the kurtosis are those of the log odds.
     skew, kurtosis = (q * q - p * p) / variance**1.5, 2 * (p**3 + q**3) / variance**2
     shift = z + skew * (z * z - 1) / 6 + kurtosis * z * (z * z - 3) / 24 - skew**2 * z * (2 * z * z - 5) / 36
     draws: Floats = q / (q + p * np.exp(-shift * np.sqrt(variance)))

@@ -1,11 +1,13 @@
 """The published order of a block in which exact ties and upsets meet.
 
-With its ties counted as wins, the block was one cycle. Without them it may fall into several blocks, the
-strongly connected components of "beats". A vertex is a member's index in key order, so the lower is the
-better.
+stretches.py found the block by counting ties as wins. Without those wins it may fall into several blocks, the
+strongly connected components of "beats". A vertex is a member's index in key order, so a lower vertex has a
+better key.
 
-A vertex beats all that come more than NEAR_PLACES_MAX after it. Edges to the next NEAR_PLACES_MAX + 1 of
-those lead on to the rest, so the graph is a band and the time is linear.
+A vertex beats all that come more than NEAR_PLACES_MAX after it. Only the first NEAR_PLACES_MAX + 1 of those
+need an edge, as paths lead from them to the rest. So the number of edges, and the time, is linear.
+
+scipy can find strong components too, but a kernel can't call it, and the graph would have to be built first.
 """
 
 import numpy as np
@@ -44,7 +46,10 @@ def order_with_ties(tallies: Records, run: Ints, members: Ints) -> None:
 
 @kernel
 def published_order(verdicts: Verdicts) -> Ints:
-    """The vertices, block by block. Of the blocks with none left above them, the best member's comes next."""
+    """The vertices, block by block: a topological sort of the blocks.
+
+    Of the blocks that no remaining block beats, the one with the lowest vertex comes next.
+    """
     count = len(verdicts)
     block, order = _blocks(verdicts), np.empty(count, np.int64)
     above, first, following = np.zeros(count, np.int64), np.full(count, _NONE), np.empty(count, np.int64)

@@ -1,6 +1,6 @@
 """Binary search trees whose nodes are records in one array, kept balanced by random priorities (treaps).
 
-What orders the nodes is the caller's business, and so is remembering each root.
+These functions never compare nodes. The caller searches for a node's place, and stores each tree's root.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from betarank.columns.arrays import Records
 from betarank.columns.jit import lean_kernel
 
-# Node numbers and sides each keep to one numpy type, since numba compiles a kernel again for every other.
+# Node numbers and sides always have these types, since numba compiles a kernel again for each other type.
 Node = np.uint32
 Side = np.uint8
 
@@ -23,7 +23,7 @@ LINKS = [("child", Node, (2,)), ("parent", Node), ("priority", np.float32)]
 
 @lean_kernel
 def attach(nodes: Records, node: Node, parent: Node, side: Side) -> None:
-    """Hang a new leaf where a search ended. It should then rise while it `outranks_parent`."""
+    """Add a leaf where a search ended. The caller then calls `rise` for as long as it `outranks_parent`."""
     leaf = nodes[node]
     leaf["child"][BEFORE] = leaf["child"][AFTER] = NONE
     leaf["parent"], leaf["priority"] = parent, np.random.random()
@@ -39,7 +39,7 @@ def outranks_parent(nodes: Records, node: Node) -> bool:
 
 @lean_kernel
 def rise(nodes: Records, node: Node) -> Node:
-    """Rotate a node above its parent, which it returns. The order stays."""
+    """Rotate a node above its parent, and return that parent. The order of the nodes does not change."""
     parent = nodes[node]["parent"]
     side = Side(nodes[parent]["child"][AFTER] == node)
     inner = nodes[node]["child"][side ^ AFTER]

@@ -1,8 +1,8 @@
 """Counting upsets and ties. An upset is a pair in which the tally with the lower key beats the other.
 
-Only near ties get a verdict: tallies whose reaches overlap, and that stand at most NEAR_PLACES_MAX places
-apart in key order. So a tally that comes or goes alters its own pairs, and those on either side of it that
-it moves past that distance or back within it.
+Only near ties need a verdict: tallies whose reaches overlap, and that stand at most NEAR_PLACES_MAX places
+apart in key order. So when a tally is added or removed, two kinds of pair must be counted again: its own, and
+those with one member on each side of it whose distance crosses that limit.
 """
 
 import numpy as np
@@ -14,10 +14,11 @@ from betarank.order.forest import NEAR_PLACES_MAX, Forest, Nodes, enqueue
 from betarank.order.tallies import next_reaching, wide_reach
 from betarank.order.tree import AFTER, BEFORE, Node, Side, neighbour
 
-COMING, GOING = np.int8(1), np.int8(-1)  # For plain literals numba would compile `count_upsets` twice.
+# These are numpy integers, because numba would compile `count_upsets` once for each plain constant.
+COMING, GOING = np.int8(1), np.int8(-1)
 
 _MIDDLE = NEAR_PLACES_MAX
-"""Where the tally that comes or goes stands in the window of its neighbours."""
+"""The index, in the window of its neighbours, of the tally that is added or removed."""
 
 
 @lean_kernel
@@ -63,7 +64,7 @@ def has_upset_or_tie(tallies: Records, node: Node) -> bool:
 def _keys_affected(forest: Forest, node: Node) -> tuple[float, float]:
     """Bounds on the keys of every near pair that includes this tally or lies on both sides of it.
 
-    Such a pair, and the tally with it, lies within the `wide_reach` of its wider member.
+    Both members of such a pair, and this tally, lie in the `wide_reach` of the member with the larger radius.
     """
     tallies, own = forest.tallies, forest.tallies[node]
     low = high = key = own["key"]
@@ -80,7 +81,7 @@ def _keys_affected(forest: Forest, node: Node) -> tuple[float, float]:
 
 @lean_kernel
 def _fill(tallies: Records, window: Nodes, side: Side, low: float, high: float) -> int:
-    """Write the neighbours on one side whose keys are within bounds, and return where the furthest is."""
+    """Put one side's neighbours with keys from `low` to `high` in the window. Returns the last index."""
     at, step = _MIDDLE, 1 if side == AFTER else -1
     while abs(at - _MIDDLE) < NEAR_PLACES_MAX:
         other = neighbour(tallies, window[at], side)
@@ -93,7 +94,7 @@ def _fill(tallies: Records, window: Nodes, side: Side, low: float, high: float) 
 
 @lean_kernel
 def _count_pair(tallies: Records, earlier: Node, later: Node, change: np.int8) -> bool:
-    """If the pair is an upset or a tie, add it to the counts or take it away, and say so."""
+    """If the pair is an upset or a tie, add `change` to its counts and return True."""
     if change == GOING and not (has_upset_or_tie(tallies, earlier) and has_upset_or_tie(tallies, later)):
         return False
     result = near_verdict(tallies, earlier, later)

@@ -1,25 +1,13 @@
-"""Rows, each in the tree of its tally: moving one, and reading them out in the published order."""
+"""A group's members: moving a row from one tally to another, and listing rows in the published order."""
 
 from betarank.columns.arrays import Ints
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts, compare_texts
+from betarank.order import tree
 from betarank.order.forest import Forest
 from betarank.order.keys import PAIRWISE, sort_radius
 from betarank.order.tallies import drop, find_or_add, set_radius
-from betarank.order.tree import (
-    AFTER,
-    BEFORE,
-    NONE,
-    Node,
-    Side,
-    attach,
-    detach,
-    end,
-    heir,
-    neighbour,
-    outranks_parent,
-    rise,
-)
+from betarank.order.tree import AFTER, BEFORE, NONE, Node, Side
 from betarank.order.upsets import COMING, GOING, count_upsets
 
 
@@ -27,7 +15,7 @@ from betarank.order.upsets import COMING, GOING, count_upsets
 def move(
     forest: Forest, ids: Texts, row: int, group: int, up: int, down: int, pinned: bool, created: int
 ) -> None:
-    """Give a row its group (-1 for none) and tally. The order is right again once the queue is dealt."""
+    """Give a row its group (-1 for none) and tally. Call `deal_queued` before reading the order."""
     head, node = forest.head[0], Node(row + 1)
     old, new = forest.rows[node]["tally"], NONE
     if group >= 0:
@@ -49,7 +37,8 @@ def _change_tally(forest: Forest, old: Node, new: Node) -> None:
     head = forest.head[0]
     for tally, change in ((new, COMING), (old, GOING)):
         own = forest.tallies[tally]
-        # Even tallies all tie, and no upset spans them: leaving them out keeps a crowd of them cheap.
+        # A tally with no rows is new or is about to be dropped, so its upsets are added or taken away. Those
+        # with up == down are skipped: they all tie with each other, and are in no upset.
         if tally and not own["rows"] and head["method"] == PAIRWISE and own["up"] != own["down"]:
             set_radius(forest.tallies, tally, sort_radius(PAIRWISE, own["key"], own["up"], own["down"]))
             count_upsets(forest, tally, change)
@@ -61,42 +50,43 @@ def _change_tally(forest: Forest, old: Node, new: Node) -> None:
 def write_best(forest: Forest, group: int, out: Ints, at: int, stop: int) -> int:
     """Write a group's rows to `out[at:stop]` in the published order, and return where they end.
 
-    A stale row ends them early.
+    It stops early at a row that is flagged `stale`.
     """
     tallies = forest.tallies
     for pinned in (1, 0):
-        place = end(tallies, forest.groups[group]["root"][pinned], BEFORE)
+        place = tree.end(tallies, forest.groups[group]["root"][pinned], BEFORE)
         while place and at < stop:
             at, whole = write_rows(forest, tallies[place]["holder"], out, at, stop)
             if not whole:
                 return at
-            place = neighbour(tallies, place, AFTER)
+            place = tree.neighbour(tallies, place, AFTER)
     return at
 
 
 @lean_kernel
 def write_rows(forest: Forest, tally: Node, out: Ints, at: int, stop: int) -> tuple[int, bool]:
-    """As `write_best` for one tally's rows. It also says whether all were written."""
+    """Like `write_best`, for the rows of one tally. It also returns whether it wrote them all."""
     rows = forest.rows
-    node = end(rows, forest.tallies[tally]["rows"], BEFORE)
+    node = tree.end(rows, forest.tallies[tally]["rows"], BEFORE)
     while node and at < stop and not rows[node]["stale"]:
         out[at] = node - 1
         at += 1
-        node = neighbour(rows, node, AFTER)
+        node = tree.neighbour(rows, node, AFTER)
     return at, not node
 
 
 @lean_kernel
 def _join(forest: Forest, ids: Texts, row: int, tally: Node) -> None:
+    """Insert a row into a tally's tree, by age and then id."""
     rows, own, node = forest.rows, forest.tallies[tally], Node(row + 1)
     other, parent, side = own["rows"], NONE, BEFORE
     while other:
         younger_by = rows[node]["created"] - rows[other]["created"]
         side = Side(younger_by > 0 if younger_by else compare_texts(ids, row, ids, other - 1) > 0)
         parent, other = other, rows[other]["child"][side]
-    attach(rows, node, parent, side)
-    while outranks_parent(rows, node):
-        rise(rows, node)
+    tree.attach(rows, node, parent, side)
+    while tree.outranks_parent(rows, node):
+        tree.rise(rows, node)
     if not rows[node]["parent"]:
         own["rows"] = node
     rows[node]["tally"] = tally
@@ -105,14 +95,15 @@ def _join(forest: Forest, ids: Texts, row: int, tally: Node) -> None:
 
 @lean_kernel
 def _leave(forest: Forest, node: Node) -> None:
+    """Remove a row from its tally's tree."""
     rows, tally = forest.rows, forest.rows[node]["tally"]
     own = forest.tallies[tally]
-    while heir(rows, node):
-        child = heir(rows, node)
-        rise(rows, child)
+    while tree.heir(rows, node):
+        child = tree.heir(rows, node)
+        tree.rise(rows, child)
         if not rows[child]["parent"]:
             own["rows"] = child
-    child = detach(rows, node)
+    child = tree.detach(rows, node)
     if not rows[node]["parent"]:
         own["rows"] = child
     rows[node]["tally"] = NONE
