@@ -133,9 +133,9 @@ def race_inputs(rows, options):
             report(f"rank {rows} rows of {name} against CSV", ours, peer, unit)
 
 
-def cost(command):
+def cost(command, variables=None):
     started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:

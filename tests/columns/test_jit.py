@@ -20,7 +20,7 @@ from betarank.columns.jit import kernel
 def twice():
     return relay.TWICE
 
-print(twice(), "loaded" if twice.stats.cache_hits else "compiled")
+print(twice(), "loaded" if twice.compiled.stats.cache_hits else "compiled")
 """
 
 
@@ -77,7 +77,7 @@ def three():
 def warm_up():
     three()
     if os.getppid() == int(os.environ["TEST_PID"]):
-        print(three(), "loaded" if three.stats.cache_hits else "compiled")
+        print(three(), "loaded" if three.compiled.stats.cache_hits else "compiled")
     elif "CHILD_FAILS" in os.environ:
         raise MemoryError
 """

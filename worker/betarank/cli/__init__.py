@@ -1,5 +1,6 @@
 """The `betarank` command. Each subcommand is the function of its name in the module of its name."""
 
+import functools
 import importlib
 import os
 import signal
@@ -11,6 +12,7 @@ from click.shell_completion import CompletionItem
 
 from betarank.cli.terminal import printable, without_passwords
 from betarank.cli.wrapped_errors import check_address_space, is_ctrl_c, memory_failure
+from betarank.columns import notice
 from betarank.errors import BadInput, Failure
 
 # Listed here so that `--help` and completion import none of them.
@@ -63,6 +65,7 @@ class _Commands(click.Group):
         sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (None if closed, as by `2>&-`)
         # Our matrices are small, and each copy of OpenBLAS would reserve a stack and 32 MiB for every core.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        notice.before_compiling = _say_compiling
         try:
             check_address_space()
             super().invoke(ctx)
@@ -83,6 +86,13 @@ class _Commands(click.Group):
             if isinstance(error, Failure | OSError):
                 _stop(error, 1)
             raise
+
+
+@functools.cache
+def _say_compiling() -> None:
+    """Once, and only to a person: a script would see other output on its first run than on later ones."""
+    if sys.stderr.isatty():
+        print("Compiling for this machine, which can take a minute. Later runs reuse it.", file=sys.stderr)
 
 
 def _stop(error: Exception, status: int) -> NoReturn:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from betarank.cli.options import as_text, parse_flag, with_settings
-from betarank.cli.output import Page, counted, format_option, write, write_summarised, write_texts
+from betarank.cli.output import Block, counted, format_option, write, write_summarised, write_texts
 from betarank.cli.rank import confidence_option
 from betarank.cli.reading import Source, with_source
 from betarank.order.methods import METHODS, Method
@@ -69,12 +69,12 @@ def evaluate(
     summary = _basis(jackknife)
     if jackknife.has_enough:
         summary += _verdict("Of the methods", standings, labels)
-    tables = [_page(standings, labels, jackknife.pairs)]
+    tables = [_block(standings, labels, jackknife.pairs)]
     if pairwise and jackknife.has_enough:
         by_prior = jackknife.standings(pairwise)
         summary += _verdict("Of the priors for pairwise", by_prior, ["prior"])
         if form == "table":  # Programs expect one row for each method.
-            tables.append(_page(by_prior, ["method", "prior"], jackknife.pairs))
+            tables.append(_block(by_prior, ["method", "prior"], jackknife.pairs))
     write_summarised(summary, tables[:1], form)
     for table in tables[1:]:
         write_texts(["\n"])
@@ -114,13 +114,13 @@ def _label(standing: "Standing", label: str) -> str:
     return standing.method.name if label == "method" else as_text(standing.method.prior)
 
 
-def _page(standings: list["Standing"], labels: list[str], pairs: int) -> Page:
-    page: dict[str, list[Any]] = {label: [_label(each, label) for each in standings] for label in labels}
-    page["agreed"], page["pairs"] = [each.agreed for each in standings], [pairs] * len(standings)
+def _block(standings: list["Standing"], labels: list[str], pairs: int) -> Block:
+    block: dict[str, list[Any]] = {label: [_label(each, label) for each in standings] for label in labels}
+    block["agreed"], block["pairs"] = [each.agreed for each in standings], [pairs] * len(standings)
     shares = zip(*((*each.score, *each.behind) for each in standings), strict=True)
     for name, column in zip(
         ("percent", "low", "high", "behind", "behind_low", "behind_high"), shares, strict=True
     ):
-        page[name] = [round(100 * float(share), 2) for share in column]
-    page["verdict"] = ["highest", *("worse" if each.is_worse else "can't tell" for each in standings[1:])]
-    return page
+        block[name] = [round(100 * float(share), 2) for share in column]
+    block["verdict"] = ["highest", *("worse" if each.is_worse else "can't tell" for each in standings[1:])]
+    return block

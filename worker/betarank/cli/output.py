@@ -11,7 +11,7 @@ import click
 from betarank.cli.terminal import printable
 from betarank.errors import Failure
 
-Page = Mapping[str, Sequence[Any]]
+Block = Mapping[str, Sequence[Any]]
 """Some rows, by column. A column holds numbers, or texts with no newline and None for an absent one."""
 
 format_option = click.option(
@@ -27,20 +27,20 @@ _NEEDS_QUOTES = re.compile('[",;]')
 _FORMULA_INSIDE = re.compile(r"(?<=;)(?=[ \"]*[-+=@])")
 
 
-def write(pages: Iterable[Page], form: str) -> None:
-    """There must be a page, if only an empty one."""
-    write_texts({"table": _table, "csv": _csv, "json": _json}[form](pages))
+def write(blocks: Iterable[Block], form: str) -> None:
+    """There must be at least one block, since it names the columns. It may have no rows."""
+    write_texts({"table": _table, "csv": _csv, "json": _json}[form](blocks))
 
 
-def write_summarised(summary: str, pages: Iterable[Page], form: str) -> None:
+def write_summarised(summary: str, blocks: Iterable[Block], form: str) -> None:
     """The summary stands above a table. Programs read CSV and JSON, so there it goes to standard error."""
     if form != "table":
         click.echo(summary, err=True, nl=False)
-        write(pages, form)
+        write(blocks, form)
         return
     write_texts([summary, "\n"])
     lines = summary.count("\n") + 1
-    for text in _table(pages):
+    for text in _table(blocks):
         write_texts([text])
         lines += text.count("\n")
     if sys.stdout.isatty() and lines >= shutil.get_terminal_size().lines:  # It has scrolled out of sight.
@@ -69,12 +69,12 @@ def write_texts(texts: Iterable[str]) -> None:
         sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale.
 
 
-def _table(pages: Iterable[Page]) -> Iterator[str]:
+def _table(blocks: Iterable[Block]) -> Iterator[str]:
     from rich.cells import cell_len
 
-    for page in pages:
+    for block in blocks:
         columns = []
-        for name, values in page.items():
+        for name, values in block.items():
             if values and not any(value is not None for value in values):
                 continue
             text = _is_text(values)
@@ -88,11 +88,11 @@ def _table(pages: Iterable[Page]) -> Iterator[str]:
         yield "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
-def _csv(pages: Iterable[Page]) -> Iterator[str]:
-    for number, page in enumerate(pages):
+def _csv(blocks: Iterable[Block]) -> Iterator[str]:
+    for number, block in enumerate(blocks):
         if not number:
-            yield ",".join(page) + "\n"
-        columns = [_csv_cells(values) if _is_text(values) else map(str, values) for values in page.values()]
+            yield ",".join(block) + "\n"
+        columns = [_csv_cells(values) if _is_text(values) else map(str, values) for values in block.values()]
         if rows := "\n".join(map(",".join, zip(*columns, strict=True))):
             yield rows + "\n"
 
@@ -105,13 +105,13 @@ def _csv_cells(values: Sequence[Any]) -> list[str]:
     return [f'"{cell}"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]
 
 
-def _json(pages: Iterable[Page]) -> Iterator[str]:
+def _json(blocks: Iterable[Block]) -> Iterator[str]:
     import msgspec
 
     yield "["
     comma = ""
-    for page in pages:
-        rows = (dict(zip(page, row, strict=True)) for row in zip(*page.values(), strict=True))
+    for block in blocks:
+        rows = (dict(zip(block, row, strict=True)) for row in zip(*block.values(), strict=True))
         if lines := msgspec.json.Encoder().encode_lines(rows).decode():
             yield f"{comma}\n" + printable(lines[:-1]).replace("\n", ",\n")  # Its escapes are JSON's own.
             comma = ","

@@ -1,6 +1,8 @@
 """`betarank rank`."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
@@ -12,7 +14,13 @@ from betarank.order.methods import ALL_METHODS, Method
 from betarank.settings import Settings
 
 if TYPE_CHECKING:
+    from betarank.files.lines import Chunk
     from betarank.files.moves import Moves
+
+# Events up to which running the kernels as Python is quicker than loading numba and their machine code.
+INTERPRETED_EVENTS_MAX = 500
+# Bytes of arrays that reading a few times as many events passes to kernels.
+_READING_BYTES_MAX = 2**18
 
 confidence_option = click.option(
     "--confidence", type=float, default=Method.confidence, show_default=True, help="For wilson."
@@ -48,22 +56,36 @@ def rank(
     wanted = Method(method or settings.method, settings.prior, confidence, seed)
 
     from betarank.files.moves import moves
-    from betarank.files.rankings import pages, ranked, replay
+    from betarank.files.rankings import blocks, ranked, replay
 
-    listing = replay(source.chunks("Reading"), source.layout.warn)
+    listing = replay(_interpret_if_few(source.chunks("Reading")), source.layout.warn)
     chosen = ranked(listing, wanted)
     if not against:
-        write(pages(listing, chosen, limit=limit), form)
+        write(blocks(listing, chosen, limit=limit), form)
         return
     other = ranked(listing, replace(wanted, name=against))
     found = moves(listing, chosen, other)
     text = f"{wanted.name} in place of {against}:\n{_in_words(found)}"
     if not summary:
-        write_summarised(text, pages(listing, chosen, other, limit), form)
+        write_summarised(text, blocks(listing, chosen, other, limit), form)
     elif form == "table":
         write_texts([text])
     else:
         write([{name: [value] for name, value in found._asdict().items()}], form)
+
+
+def _interpret_if_few(chunks: Iterator["Chunk"]) -> Iterable["Chunk"]:
+    """The same chunks. If they hold few events, the rest of the command runs its kernels as Python."""
+    from betarank.columns.interpreter import interpreting
+
+    first = []
+    with interpreting(_READING_BYTES_MAX):
+        for chunk in chunks:
+            first.append(chunk)
+            if sum(len(each.line) for each in first) > INTERPRETED_EVENTS_MAX:
+                return chain(first, chunks)
+    click.get_current_context().with_resource(interpreting())
+    return first
 
 
 def _in_words(moves: "Moves") -> str:

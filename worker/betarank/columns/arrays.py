@@ -13,7 +13,7 @@ Ints = NDArray[np.int64]
 Records = NDArray[Any]
 """A structured array."""
 
-# Bytes from which an array's padding is mapped, and so takes no memory until it is written.
+# Bytes from which an array comes straight from mmap, so that its unused end takes no memory until written.
 _MAPPED_BYTES_MIN = 2**20
 
 
@@ -26,7 +26,9 @@ def with_room(array: NDArray[Any], length: int) -> NDArray[Any]:
         return array
     factor = 4 if 4 * array.nbytes <= _MAPPED_BYTES_MIN else 2
     longer = _zeros(max(length, len(array) * factor), array.dtype)
-    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # Records copy field by field otherwise.
+    longer.view(np.uint8)[: array.nbytes] = array.view(
+        np.uint8
+    )  # As bytes, since numpy copies records slowly.
     return longer
 
 
@@ -36,7 +38,7 @@ def as_table(records: Records) -> Ints:
 
 
 def divided_up(counts: Ints, size: int) -> Ints:
-    """How many pieces of this size each count needs."""
+    """Each count divided by the size, rounded up."""
     return -(-counts // size)
 
 
@@ -71,7 +73,7 @@ def _zeros(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     if size < _MAPPED_BYTES_MIN:
         return np.zeros(length, dtype)
     try:
-        # np.zeros may reuse freed memory, which it then has to write, padding and all.
+        # np.zeros may reuse freed memory, and must then write zeros to all of it.
         return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
-    except OSError as error:  # Callers would take it for a fault of the network or the disk.
+    except OSError as error:  # Callers would take an OSError for a fault of the network or the disk.
         raise MemoryError(f"cannot map {size:,} bytes") from error

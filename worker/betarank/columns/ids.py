@@ -1,4 +1,8 @@
-"""Row numbers for ids. An id is a text within a scope; ids are compared byte for byte."""
+"""A hash table that gives each id a row number.
+
+An id is a text within a scope, which is any number: a comment's scope is its thread's row. Texts are compared
+byte for byte.
+"""
 
 from typing import NamedTuple
 
@@ -61,9 +65,10 @@ def find_id(ids: Ids, scope: int, texts: Texts, i: int) -> int:
 
 @lean_kernel
 def guess_ids(ids: Ids, scopes: Ints, texts: Texts, rows: Ints) -> None:
-    """`find_id` for many ids, except that a few that have a row get -1 too.
+    """Write the row of each id to `rows`, or -1. After a -1 the caller must still ask `find_id`.
 
-    Each loop asks memory for what the next will read, so the waits overlap.
+    It tries only the first entry with the right hash, so it misses a few ids. In return it is fast: each loop
+    prefetches what the next will read, so that the cache misses overlap.
     """
     for i in range(len(rows)):
         rows[i] = _code(ids.secret, scopes[i], texts, i)
@@ -94,7 +99,7 @@ def add_id(ids: Ids, scope: int, texts: Texts, i: int) -> int:
 
 @lean_kernel
 def reserve_rows(ids: Ids, count: np.int64) -> int:
-    """The first of so many new rows. Their texts are empty until `place_id` fills them."""
+    """Add `count` rows and return the first. Their texts are empty until `place_id` fills them."""
     ids.used[_ROWS] += count
     return int(ids.used[_ROWS] - count)
 

@@ -1,7 +1,8 @@
-"""A hash index from codes to row numbers, by linear probing.
+"""A hash index from hash codes to row numbers, by linear probing.
 
-A slot holds a 31-bit code above the row number plus one, or 0 if empty. So a probe seldom reads a row
-that it isn't looking for, and the index can be resized without the rows. The caller compares the rows.
+The upper half of a slot holds a 31-bit code, and the lower half the row number plus one. An empty slot is 0.
+Since the code is in the slot, a probe seldom returns a wrong row, and resizing does not need the rows.
+Two rows can share a code, so the caller must check each row that it gets.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ from betarank.columns.jit import kernel, lean_kernel
 CODE_MASK = 2**31 - 1
 _ROW_MASK = 2**32 - 1
 
-# The share of slots in use. Probes lengthen quickly beyond it.
+# The share of slots that may be in use. Probes lengthen quickly beyond it.
 LOAD_MAX = 0.8
 
 

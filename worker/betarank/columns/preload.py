@@ -1,6 +1,6 @@
 """Loading the kernels of a process that runs for long, without compiling any in that process.
 
-Whoever compiles keeps about 1 MiB for each kernel, and numba has no way to give it back.
+A process that compiles keeps about 1 MiB of memory for each kernel, and numba has no way to give it back.
 """
 
 import logging
@@ -10,42 +10,51 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from numba.core import event
-
-from betarank.columns import jit
+from betarank.columns import notice
 
 log = logging.getLogger(__name__)
 
 WarmUp = Callable[[], object]
-"""Calls kernels with the types of arguments that they will get. It can be pickled, cut short and repeated."""
+"""A function that calls kernels with the types of arguments that they will get later.
+
+It must be possible to pickle it, to interrupt it with an exception, and to run it again.
+"""
 
 
 class _NotCompiled(Exception):
     """A kernel has no machine code to load."""
 
 
-class _RefuseToCompile(event.Listener):
-    def on_start(self, _: object) -> None:
-        raise _NotCompiled
-
-    def on_end(self, _: object) -> None:
-        pass
+def _refuse_to_compile() -> None:
+    raise _NotCompiled
 
 
 def preload(warm_ups: Sequence[WarmUp]) -> None:
     """Run these functions. If they need a kernel that is not compiled yet, a child runs them first."""
-    try:
-        with event.install_listener("numba:compile", _RefuseToCompile()):
-            _run(warm_ups)
-    except _NotCompiled:
-        log.info("compiling the kernels, which takes about a minute")
-        _compile_in_a_child(warm_ups)
-    else:
+    from betarank.columns.compiler import unsaved  # It imports numba, which is slow.
+
+    if _run_without_compiling(warm_ups):
         return
+    if log.isEnabledFor(logging.INFO):
+        log.info("compiling the kernels, which takes about a minute")
+    else:
+        notice.before_compiling()
+    unsaved.update(_compile_in_a_child(warm_ups))
     _run(warm_ups)  # If the child has failed, this compiles what is left, or raises the same error here.
-    jit.unsaved.clear()
+    unsaved.clear()
+
+
+def _run_without_compiling(warm_ups: Sequence[WarmUp]) -> bool:
+    """Returns False if they were cut short by a kernel that has no machine code yet."""
+    usual, notice.before_compiling = notice.before_compiling, _refuse_to_compile
+    try:
+        _run(warm_ups)
+    except _NotCompiled:
+        return False
+    finally:
+        notice.before_compiling = usual
+    return True
 
 
 def _run(warm_ups: Sequence[WarmUp]) -> None:
@@ -53,8 +62,8 @@ def _run(warm_ups: Sequence[WarmUp]) -> None:
         warm_up()
 
 
-def _compile_in_a_child(warm_ups: Sequence[WarmUp]) -> None:
-    """The machine code comes back through the cache folder, or through a pipe if there is no such folder."""
+def _compile_in_a_child(warm_ups: Sequence[WarmUp]) -> dict[tuple[str, str], bytes]:
+    """The child writes the machine code to the cache folder. If there is none, it is returned instead."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -65,11 +74,15 @@ def _compile_in_a_child(warm_ups: Sequence[WarmUp]) -> None:
         assert child.stdin and child.stdout
         pickle.dump(warm_ups, child.stdin)
         child.stdin.flush()
-        with suppress(EOFError, pickle.UnpicklingError):
-            jit.unsaved.update(pickle.load(child.stdout))
+        try:
+            return dict(pickle.load(child.stdout))
+        except (EOFError, pickle.UnpicklingError):
+            return {}
 
 
 def _be_the_child() -> None:
+    from betarank.columns.compiler import unsaved
+
     def end_with_the_parent() -> None:
         os.read(sys.stdin.fileno(), 1)  # It returns when the parent's end of the pipe closes.
         os._exit(0)
@@ -78,7 +91,7 @@ def _be_the_child() -> None:
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     answer, sys.stdout = sys.stdout.buffer, sys.stderr  # numba's debugging options print.
     _run(warm_ups)
-    pickle.dump(jit.unsaved, answer)
+    pickle.dump(unsaved, answer)
     answer.flush()
 
 

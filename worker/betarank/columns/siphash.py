@@ -12,7 +12,7 @@ _State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 @lean_kernel
 def siphash(secret: tuple[int, int], texts: Texts, row: int) -> tuple[int, int]:
     """The hash as two signed 64-bit numbers."""
-    k0, k1 = _U(secret[0]), _U(secret[1])
+    k0, k1 = _U(np.int64(secret[0])), _U(np.int64(secret[1]))  # numpy would refuse a negative Python int.
     v = (
         k0 ^ _U(0x736F6D6570736575),
         k1 ^ _U(0x646F72616E646F6D ^ 0xEE),

@@ -106,12 +106,12 @@ def equal_texts(a: Texts, i: int, b: Texts, j: int) -> bool:
 def word_of(texts: Texts, row: int, at: int) -> np.uint64:
     """Eight bytes of a text as a little-endian number, with zeros past its end.
 
-    A loop over the bytes would end at another place for each id, which the CPU can't predict.
+    Where it can, it reads all eight at once. The CPU can't predict where a loop over an id's bytes ends.
     """
     start, size, word = texts.start[row] + at, min(texts.size[row] - at, 8), np.uint64(0)
     if start + 8 <= len(texts.data):
-        kept = np.uint64(4 * size)  # Half its bits, as no shift may be by 64.
-        return load_word(texts.data, start) & ~(~word << kept << kept)  # type: ignore[no-any-return]
+        kept = np.uint64(4 * size)  # Half the bits to keep: a shift by 64 is undefined, so it takes two.
+        return load_word(texts.data, start) & ~(~word << kept << kept)
     for k in range(size):
         word |= np.uint64(texts.data[start + k]) << np.uint64(8 * k)
     return word
@@ -122,7 +122,7 @@ def copy_text(texts: Texts, row: int, out: Bytes, at: int) -> int:
     """Write a text to `out[at:]` and return where it ends."""
     start, size = texts.start[row], max(texts.size[row], 0)
     for k in range(size):
-        out[np.uint64(at + k)] = texts.data[np.uint64(start + k)]  # Unsigned, so that it is vectorised.
+        out[np.uint64(at + k)] = texts.data[np.uint64(start + k)]  # Unsigned indices let LLVM use SIMD.
     return int(at + size)
 
 
@@ -145,7 +145,7 @@ def _lines(data: Bytes) -> tuple[Ints, Ints]:
         count += byte == _NEWLINE
     start, line = np.zeros(count + 1, np.int64), 1
     for at in range(len(data)):
-        start[line] = at + 1  # Kept only at a newline: this form has no branch to mispredict.
+        start[line] = at + 1  # Overwritten unless this is a newline. An `if` would often be mispredicted.
         line += data[at] == _NEWLINE
     start[count] = len(data) + 1
     return start[:-1], start[1:] - start[:-1] - 1

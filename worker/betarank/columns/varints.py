@@ -31,7 +31,7 @@ def put_varint(out: Bytes, at: int, number: int) -> int:
 
 @lean_kernel
 def put_fields(out: Bytes, at: int, fields: Ints) -> int:
-    """Write a mask with a bit for each field that is not 0, and then those fields.
+    """Write a bit mask with a bit for each field that is not 0, and then those fields.
 
     So a later release can add fields at the end, and they read as 0 in what an earlier one wrote.
     """

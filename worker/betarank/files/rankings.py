@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Ints
+from betarank.columns.interpreter import unless_slow
 from betarank.files.keys import pair_keys
 from betarank.files.lines import Chunk
 from betarank.order.arrange import arrange
@@ -14,7 +15,7 @@ from betarank.state.listing import Listing
 from betarank.state.partition import PartitionState
 
 # Rows turned into Python objects at a time.
-_PAGE_ROWS = 50_000
+_BLOCK_ROWS = 50_000
 
 
 def replay(chunks: Iterable[Chunk], warn: Callable[[str], None] = lambda _: None) -> Listing:
@@ -49,21 +50,21 @@ class Ranked(NamedTuple):
 
 
 def ranked(listing: Listing, method: Method) -> Ranked:
-    order = in_order(listing, method)
+    order = unless_slow(lambda: in_order(listing, method))  # Even a few near ties can take many steps.
     group, position = listing.places.group[order], np.empty_like(order)
     position[order] = np.arange(len(order)) - np.searchsorted(group, group) + 1
     return Ranked(method, order, position)
 
 
-def pages(
+def blocks(
     listing: Listing, chosen: Ranked, against: Ranked | None = None, limit: int | None = None
 ) -> Iterator[dict[str, list[Any]]]:
     """The view's columns. `against` adds where each comment would stand, and which in its place."""
     shown = np.flatnonzero(chosen.position[chosen.order] <= (limit or len(chosen.order)))
-    for start in range(0, max(len(shown), 1), _PAGE_ROWS):
-        at = shown[start : start + _PAGE_ROWS]
+    for start in range(0, max(len(shown), 1), _BLOCK_ROWS):
+        at = shown[start : start + _BLOCK_ROWS]
         rows = chosen.order[at]
-        page: dict[str, list[Any]] = {
+        block: dict[str, list[Any]] = {
             "thread": listing.thread.take(rows).strings(),
             "parent": [parent or None for parent in listing.parent.take(rows).strings()],
             "position": chosen.position[rows].tolist(),
@@ -73,7 +74,7 @@ def pages(
         }
         if against:
             name = against.method.name.replace("-", "_")
-            page[f"{name}_position"] = against.position[rows].tolist()
-            page["move"] = (against.position[rows] - chosen.position[rows]).tolist()
-            page[f"{name}_comment"] = listing.comment.take(against.order[at]).strings()
-        yield page
+            block[f"{name}_position"] = against.position[rows].tolist()
+            block["move"] = (against.position[rows] - chosen.position[rows]).tolist()
+            block[f"{name}_comment"] = listing.comment.take(against.order[at]).strings()
+        yield block
