@@ -100,8 +100,9 @@ def test_rankings_end_as_the_tables_say_after_kills_of_connect_and_the_bridge(pi
     for table in ("comment_votes", "comments"):
         told = changes(site, table)
         assert ids(told, "r") - ids(told, "d") - {key for (key,) in forum.query(f"select id from {table}")}
-    *_, in_snapshot, late = [change for change in votes if change["after"] and change["after"]["id"] == 0]
-    assert (in_snapshot["op"], late["op"]) == ("r", "u")
+    slow_row = {change["op"]: change for change in votes if change["after"] and change["after"]["id"] == 0}
+    in_snapshot, late = slow_row["r"], slow_row["u"]
+    assert votes.index(in_snapshot) < votes.index(late)
     assert late["source"]["lsn"] < in_snapshot["source"]["lsn"]
     streamed = [change["source"]["lsn"] for change in votes if change["op"] != "r"]
     assert len(set(streamed)) < len(streamed), "Connect repeated nothing"

@@ -15,6 +15,7 @@ from betarank.bridge.feed import Feed, Rewrite, Step
 from betarank.bridge.feeds import Feeds
 from betarank.bridge.router import Router
 from betarank.bridge.status import BridgeStatus
+from betarank.bridge.tables import Voters
 from betarank.disk.local_store import Bookmark, LocalStore
 from betarank.errors import Failure
 from betarank.kafka.cluster import Cluster, Topic
@@ -150,6 +151,8 @@ class Relay:
     async def _settle_snapshots(self) -> None:
         for topic, progress in self._head.topics.items():
             feeds = [feed for feed in self._feeds.all if feed.table.topic == topic]
+            if feeds and isinstance(feeds[0].table, Voters):
+                continue  # Deleting a person means nothing.
             while feeds and (snapshot := snapshots.next_to_settle(progress, feeds)):
                 if rewrite := snapshots.taking_back(progress, snapshot, topic):
                     for feed in feeds:
