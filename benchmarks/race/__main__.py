@@ -17,6 +17,7 @@ Measures:
 Any of these can follow one backlog, whose figures come with theirs:
   idle       the share of a core used while no votes arrive
   sizes      bytes per vote in each written topic and in the runner's folder
+  steady     freshness, CPU and the bytes written for each vote, at a steady rate on the stored threads
   restart    from launch on the same folder until a new vote shows on every partition: after SIGTERM,
              after SIGKILL, and for a worker with topics and tables but no history
   cold       after a restart, freshness on busy threads and for the first vote on a stored one;
@@ -55,9 +56,9 @@ def parse_options():
     add("--load", choices=loads.FOR_ALL + loads.FOR_BETARANK, default="site")
     add("--votes", type=int, default=10_000_000)
     add("--partitions", type=int, help="24 for idle, else 4")
-    add("--rate", type=int, default=10_000, help="votes a second, for freshness and cold")
+    add("--rate", type=int, default=10_000, help="votes a second, for freshness, steady and cold")
     add("--threads", type=int, default=1, help="Kafka Streams threads")
-    add("--commit-ms", type=int, help="the peers' interval: 100 for freshness, else 1000")
+    add("--commit-ms", type=int, help="the peers' interval: 100 for freshness and steady, else 1000")
     add("--downtime", type=int, default=15, help="seconds, so that the group forgets the dead worker")
     add("--seed", type=int, nargs="+", default=[1])
     options = parser.parse_args()
@@ -69,7 +70,7 @@ def parse_options():
         parser.error("freshness starts with no backlog, so only --sizes can go with it")
     options.measure += ["sizes"] * options.sizes
     options.partitions = options.partitions or (24 if "idle" in options.measure else 4)
-    options.commit_ms = options.commit_ms or (100 if "freshness" in options.measure else 1000)
+    options.commit_ms = options.commit_ms or (100 if {"freshness", "steady"} & set(options.measure) else 1000)
     return options
 
 
@@ -97,7 +98,9 @@ def race(options, seed, runners):
                 finally:
                     print(json.dumps(line), flush=True)
             yield line
-            if {measures.freshness, measures.cold} & set(todo):  # The topic holds more than the load.
+            if {measures.freshness, measures.steady, measures.cold} & set(
+                todo
+            ):  # The topic holds more than the load.
                 held.close()
                 track = None
 

@@ -93,7 +93,8 @@ class Lane(ExitStack):
     def query(self, sql):
         """No rows while the runner has yet to create its tables."""
         with suppress(psycopg.errors.UndefinedTable, sqlite3.OperationalError):
-            return self._db.execute(sql).fetchall()
+            cursor = self._db.execute(sql)
+            return cursor.fetchall() if cursor.description else []
         return []
 
     @contextmanager

@@ -6,12 +6,15 @@ import statistics
 import time
 from array import array
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
+from confluent_kafka import TopicPartition
 
 from benchmarks.race.delays import PROBES_PER_S, Probe, delays, percentiles
 from benchmarks.race.lane import Lane
-from benchmarks.race.loads import group_key, last_of_each
+from benchmarks.race.loads import VOTERS, group_key, last_of_each
+from benchmarks.race.runners import is_betarank
 from benchmarks.race.track import Track
 
 # Long enough to take in a worker's slowest periodic chore, and many ticks of the CPU clock.
@@ -26,6 +29,8 @@ BUSY_THREADS = 12
 COLD_PROBES, COLD_PROBES_MIN = 1000, 500
 # Probes that `cold` ignores while the busy threads come into memory: three seconds' worth.
 WARM_UP_PROBES = 300
+# Seconds of votes in `steady`.
+STEADY_S = 30
 LOAD_ROWS = "from betarank_rankings where substr(thread, 1, 3) = 't3_'"
 
 
@@ -130,6 +135,54 @@ def freshness(lane):
     return percentiles(waits[count // 4 :]) | {"cores": round(cores, 2)}  # The first quarter is warm-up.
 
 
+def steady(lane):
+    """The load's last votes come again from other voters. Betarank is restarted first, to empty its cache."""
+    load, count = lane.load, STEADY_S * lane.options.rate
+    tail = {name: getattr(load, name)[-count:] for name in ("thread", "comment", "vote")}
+    voter = None if load.voter is None else load.voter[-count:] + VOTERS
+    flow = replace(load, **tail, voter=voter, first_version=load.first_version + len(load.vote)).records()
+    if is_betarank(lane.runner):
+        lane.stop()
+        _time_start(lane)
+    topics = {name: _ends(lane, name) for name in lane.track.written()}
+    lane.query("checkpoint")  # The worst case: after it, PostgreSQL logs all 8 KB of each page that changes.
+    [(wal,)] = lane.query("select pg_current_wal_lsn()")
+    probes = [Probe("probe", "c", None, n + 1) for n in range(STEADY_S * PROBES_PER_S)]
+    waits, cores = delays(lane, flow, probes)
+    [(wal_bytes,)] = lane.query(f"select pg_current_wal_lsn() - '{wal}'")
+    written = {_short(lane, name): _bytes_after(lane, name, ends) for name, ends in topics.items()}
+    votes = count + len(probes)
+    written["wal"] = int(wal_bytes)
+    figures = percentiles(waits[len(probes) // 4 :]) | {"cores": round(cores, 2)}
+    return figures | {"bytes_per_vote": {k: round(n / votes) for k, n in written.items()}}
+
+
+def _ends(lane, topic):
+    with lane.reader(topic) as consumer:
+        return [
+            TopicPartition(topic, each.partition, consumer.get_watermark_offsets(each)[1])
+            for each in consumer.assignment()
+        ]
+
+
+def _bytes_after(lane, topic, places):
+    """Of keys and values, before compression."""
+    with lane.reader(topic) as consumer:
+        consumer.assign(places)
+        unread, total = {place.partition for place in places}, 0
+        while unread:
+            for record in consumer.consume(10_000, 0.1):
+                if record.error():
+                    unread.discard(record.partition())
+                else:
+                    total += len(record.key() or b"") + len(record)
+    return total
+
+
+def _short(lane, topic):
+    return topic.replace(lane.prefix, "").lstrip(".-")
+
+
 def cold(lane):
     """First only the busy threads are probed, and then they and the cold ones by turns.
 
@@ -182,7 +235,7 @@ def idle(lane):
 
 def sizes(lane):
     """Bytes per vote in each topic that the runner wrote, and in its folder."""
-    written = {name.replace(lane.prefix, "").lstrip(".-"): name for name in lane.track.written()}
+    written = {_short(lane, name): name for name in lane.track.written()}
     topics = {short: _topic_size(lane, name) for short, name in written.items()}
     return {"bytes_per_vote": topics | {"folder": round(lane.folder_bytes() / len(lane.load.vote), 1)}}
 
@@ -210,4 +263,4 @@ def _topic_size(lane, topic):
 
 
 # In the order in which they run: the first ones need the runner as the backlog left it.
-AFTER_BACKLOG = {measure.__name__: measure for measure in (idle, sizes, restart, cold, recovery)}
+AFTER_BACKLOG = {measure.__name__: measure for measure in (idle, sizes, steady, restart, cold, recovery)}

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import jgo
 
-from betarank.local.programs import _cached, conda_package
+from betarank.local.programs import cached_folder, conda_package
 from tests.integration.site import BETARANK
 
 BETARANKS = ("betarank", "betarank-sqlite")
@@ -65,7 +65,7 @@ def earlier_sources(runner):
             archive.extractall(folder)
 
     commit = git("rev-parse", "--verify", f"{runner.removeprefix(EARLIER)}^{{commit}}").decode().strip()
-    return _cached(f"commit-{commit}", export) / "worker"
+    return cached_folder(f"commit-{commit}", export) / "worker"
 
 
 def _compiled_peer(classes):

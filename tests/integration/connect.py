@@ -3,13 +3,10 @@
 import json
 import os
 import re
-import shutil
-
-import jgo
 
 from betarank.local.child import LOOPBACK, Child
 from betarank.local.kafka import JAVA_OPTIONS
-from betarank.local.programs import KAFKA_VERSION, _cached, java
+from betarank.local.programs import KAFKA_VERSION, java, maven_folder
 from tests.ports import claim_port
 
 DEBEZIUM_VERSION = "3.3.1.Final"
@@ -25,12 +22,7 @@ def connect_jars():
         f"io.debezium:debezium-connector-postgres:{DEBEZIUM_VERSION}",
         "org.slf4j:slf4j-simple:1.7.36",
     ]
-
-    def fetch(folder):
-        for jar in jgo.build("+".join(artifacts)).all_jars:
-            shutil.copy(jar, folder)
-
-    return _cached(f"connect-{KAFKA_VERSION}-debezium-{DEBEZIUM_VERSION}", fetch) / "*"
+    return maven_folder(f"connect-{KAFKA_VERSION}-debezium-{DEBEZIUM_VERSION}", artifacts) / "*"
 
 
 class Connect(Child):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from betarank.local.child import LOOPBACK, Child
 from betarank.local.kafka import JAVA_OPTIONS
-from betarank.local.programs import _cached, java
+from betarank.local.programs import cached_folder, java
 from tests.ports import claim_port
 from tests.servers import _Server, _wait_for_line
 
@@ -41,7 +41,7 @@ class Registry(_Server):
         return config
 
     def _set_up(self):
-        built = _cached(f"apicurio-{VERSION}", self._build) / "target"
+        built = cached_folder(f"apicurio-{VERSION}", self._build) / "target"
         self._jar, self.converter_jars = built / "registry-0-runner.jar", built / "dependency" / "*"
 
     def start(self):

@@ -67,7 +67,7 @@ class Relay:
         self._changes, self._rejects = Counter[str](), Counter[str]()
         self._rejected: list[Rejected] = []
         self._offsets: dict[tuple[str, int], tuple[int, str]] = {}
-        """These four are since the last checkpoint. The group's offsets are only for lag monitors."""
+        """These four are since the last checkpoint. The group's offsets only show our lag to others."""
 
     async def run(self, read_to: int, stopping: asyncio.Event, *, accept_gap: bool) -> None:
         """`read_to` is the offset of the state's topic at which recovery ended."""

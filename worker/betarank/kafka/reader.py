@@ -152,9 +152,7 @@ class Reader:
 
         async def ask() -> int:
             response = await self._send(requests.offsets_at(self.topic.name, [self.partition], timestamp))
-            [(_, [(_, code, _, offset)])] = response.topics
-            raise_for(code, self.name)
-            return int(offset)
+            return requests.offsets_in(response)[self.partition]
 
         return await self._retrying(ask)
 

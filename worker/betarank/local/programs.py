@@ -22,6 +22,8 @@ KAFKA_VERSION = "4.2.2"
 # The oldest Java that a Kafka 4 broker runs on.
 JAVA_VERSION_MIN = 17
 
+_SLF4J = "org.slf4j:slf4j-simple:1.7.36"
+
 
 def kafka_jars() -> list[Path]:
     """Kafka's jars, each checked against its line of jars.sha256."""
@@ -43,13 +45,21 @@ def kafka_jars() -> list[Path]:
 def kafka_folder(version: str) -> Path:
     """The folder with the jars of a version of Kafka, fetched from Maven on first use."""
 
+    return maven_folder(f"kafka-{version}", [f"org.apache.kafka:kafka_2.13:{version}", _SLF4J])
+
+
+def maven_folder(name: str, artifacts: list[str]) -> Path:
+    """A folder of the cache with the jars of these artifacts, and of all that they need."""
+
     def fetch(folder: Path) -> None:
         import jgo
 
-        for jar in jgo.build(f"org.apache.kafka:kafka_2.13:{version}+org.slf4j:slf4j-simple:1.7.36").all_jars:
-            shutil.copy(jar, folder)
+        with open(folder.with_name("maven.lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # jgo can fail if two processes fetch the same file.
+            for jar in jgo.build("+".join(artifacts)).all_jars:
+                shutil.copy(jar, folder)
 
-    return _cached(f"kafka-{version}", fetch)
+    return cached_folder(name, fetch)
 
 
 def java() -> Path:
@@ -71,7 +81,7 @@ def conda_package(name: str, version: str, cache: Path | None = None) -> Path:
         packages = await rattler.solve(["conda-forge"], [f"{name} {version}.*"], virtual_packages=machine)
         await rattler.install(packages, folder, show_progress=False)
 
-    return _cached(f"{name}-{version}", lambda folder: asyncio.run(install(folder)), cache) / "bin"
+    return cached_folder(f"{name}-{version}", lambda folder: asyncio.run(install(folder)), cache) / "bin"
 
 
 def _java_version(program: str | Path) -> int:
@@ -80,7 +90,7 @@ def _java_version(program: str | Path) -> int:
     return int(version[1]) if version else 0
 
 
-def _cached(name: str, fetch: Callable[[Path], None], cache: Path | None = None) -> Path:
+def cached_folder(name: str, fetch: Callable[[Path], None], cache: Path | None = None) -> Path:
     """A folder of the cache, by default the user's, that `fetch` has filled now or in an earlier run."""
     folder = (cache or platformdirs.user_cache_path("betarank", ensure_exists=True)) / name
     complete = folder / ".complete"
