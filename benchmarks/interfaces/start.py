@@ -53,7 +53,7 @@ def main():
         path.write_text("comment,up,down\na,3,0\nb,99,1\nc,5,5\n")
         race("rank 3 rows, the first run", [BETARANK, "rank", path], rounds, first_run=True)
         race("rank 3 rows, later runs", [BETARANK, "rank", path], rounds)
-        for votes in (100, 500, 501, 20_000):  # On both sides of the size from which kernels are compiled.
+        for votes in (100, 200, 201, 20_000):  # On both sides of the size from which kernels are compiled.
             write_votes(path, votes, seed=1)
             race(f"rank {votes} votes, later runs", [BETARANK, "rank", path], rounds)
     race("a worker's imports and kernels", [sys.executable, "-c", WORKER], rounds)

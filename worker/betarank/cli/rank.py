@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from betarank.files.lines import Chunk
     from betarank.files.moves import Moves
 
-# Events up to which running the kernels as Python is quicker than loading numba and their machine code.
-INTERPRETED_EVENTS_MAX = 500
-# Bytes of arrays that reading a few times as many events passes to kernels.
+# Events that take about as long to rank as Python as it takes to load numba and the machine code.
+INTERPRETED_EVENTS_MAX = 200
+# Bytes of arrays that kernels may be passed while those are read. It is several times what they need.
 _READING_BYTES_MAX = 2**18
 
 confidence_option = click.option(
