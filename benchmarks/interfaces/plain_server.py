@@ -50,7 +50,9 @@ async def application(driver, url):
 
     async def page(request):
         rows = await fetch(request.match_info["thread"])
-        return web.json_response({"comments": [{"comment": c, "up": up, "down": down} for c, up, down in rows]})
+        return web.json_response(
+            {"comments": [{"comment": c, "up": up, "down": down} for c, up, down in rows]}
+        )
 
     app = web.Application()
     app.router.add_get("/threads/{thread}", page)

@@ -43,7 +43,9 @@ ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, THREADS + 1)))
 def comment(rng, thread, number):
     up, down = int(rng.paretovariate(1)), int(rng.paretovariate(1.5)) - 1
     key, created = (up + 1) / (up + down + 2), 1_767_225_600_000 + 60_000 * number
-    return Row(f"c{thread * COMMENTS + number}", key, f"t{thread}", "", up, down, weight=up + down, created=created)
+    return Row(
+        f"c{thread * COMMENTS + number}", key, f"t{thread}", "", up, down, weight=up + down, created=created
+    )
 
 
 def write(database, partition, comments):
@@ -124,7 +126,7 @@ class Server:
         arguments = command(f"{url}?application_name={name}", self.port)
         self.process = Child([sys.executable, "-m", *arguments], folder / "log")
         running.callback(self.process.kill)
-        eventually(self.first_page)
+        eventually(lambda: bool(self.first_page()))
 
     def first_page(self):
         assert self.process.poll() is None, self.process.output()
@@ -187,7 +189,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", default=[1, 2, 3])
     parser.add_argument("--postgres", help="a server's URL with no database name")
-    parser.add_argument("--driver", choices=DRIVERS, default="psycopg", help="the peer's; install asyncpg to use it")
+    parser.add_argument(
+        "--driver", choices=DRIVERS, default="psycopg", help="the peer's; install asyncpg to use it"
+    )
     parser.add_argument("--seconds", type=float, default=6, help="for each server, seed and case")
     options = parser.parse_args()
     with ExitStack() as running:

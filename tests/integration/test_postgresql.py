@@ -100,6 +100,14 @@ def test_writing_goes_on_after_a_restart(server, store):
     assert store.mark(0).checkpoint == 2
 
 
+def test_a_reader_does_not_notice_a_restart_between_its_snapshots(server, store, url):
+    with closing(Reader(url)) as reader:
+        for _ in range(2):
+            with reader.snapshot() as snapshot:
+                assert snapshot.source("t").total == 1
+            server.restart()
+
+
 def test_a_frozen_server_is_given_up_on(store, url, monkeypatch):
     ours = "application_name = 'betarank' and datname = current_database()"
     ((backend,),) = sql(url, f"select pid from pg_stat_activity where {ours}")
@@ -273,9 +281,7 @@ def test_one_vote_after_a_lost_connection_writes_one_row(url, lost):
         if lost == "connection":
             relay.lead_to(relay.port, cut=True)
         else:
-            relay.cut_at(
-                b"betarank_comments" if lost == "statement" else b"COMMIT\0", deliver=lost == "answer"
-            )
+            relay.cut_at(b"\0\0\2c7" if lost == "statement" else b"COMMIT\0", deliver=lost == "answer")
         copying.commit(upvotes(1, comment="c7"))
         copying.catch_up()
     assert [comment for comment, version in versions().items() if version != before[comment]] == ["c7"]

@@ -14,8 +14,7 @@ from betarank.events.partition import homes_of
 from betarank.order.created import UNDATED
 from betarank.order.methods import Method
 from betarank.state.sql_rows import LISTED, PINNED, REMOVED
-from betarank.store import database as writer
-from betarank.store import queries
+from betarank.store import queries, writing
 from betarank.store.database import Database, Mark, MarkMoved, Unavailable
 from tests.store.rows import Row, mark, put, rows_of, sql
 
@@ -65,7 +64,7 @@ def expected_view(rows):
 
 
 def test_the_view_follows_a_plain_model_through_random_writes(store, reader, url, monkeypatch):
-    monkeypatch.setattr(writer, "STATEMENT_ROWS_MAX", 7)
+    monkeypatch.setattr(writing, "STATEMENT_ROWS_MAX", 7)
     rng, model, totals = random.Random(1), {}, Counter()
     threads = IDS[-4:]
     for _ in range(25):

@@ -95,7 +95,7 @@ def test_a_reader_of_revision_0001_goes_on_through_the_migration(url, reader):
         by_age = snapshot.first_by("old", thread, "", 100, None)
         assert [row.comment for row in by_age] == [c for _, c in sorted((-r.tier, r.comment) for r in best)]
         assert snapshot.positions(thread, ids) == {comment: at for at, comment in enumerate(ids, 1)}
-        assert snapshot.sources([thread])[thread].total == total == len(ids)
+        assert snapshot.source(thread).total == total == len(ids)
         return best, snapshot.lineage(thread, ids[0], 9), snapshot.reply_totals(thread, ids)
 
     restore_revision_0001(url)

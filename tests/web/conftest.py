@@ -13,7 +13,7 @@ from betarank.settings import Settings
 from betarank.stream.status import Status
 from betarank.web.routes import routes
 from betarank.web.server import serving
-from tests.store.conftest import store, url  # noqa: F401
+from tests.store.conftest import reader, store, url  # noqa: F401
 
 OPENAPI = json.loads((Path(__file__).parents[2] / "schemas" / "openapi.json").read_text())
 

@@ -3,8 +3,11 @@
 import sqlite3
 from collections import Counter
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from sqlalchemy import Engine, event
+
+from betarank.web.answer_cache import AnswerCache
 
 
 @contextmanager
@@ -31,7 +34,8 @@ def counted_work():
 
 
 def cost(api, path, **parameters):
-    api.get(path, **parameters)  # The first also connects.
-    with counted_work() as work:
-        api.get(path, **parameters)
+    with patch.object(AnswerCache, "get", return_value=None):
+        api.get(path, **parameters)  # The first also connects.
+        with counted_work() as work:
+            api.get(path, **parameters)
     return work["done"]

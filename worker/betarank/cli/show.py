@@ -27,13 +27,16 @@ def show(settings: Settings, thread: str, parent: str | None, limit: int | None,
     try:
         with closing(Reader(settings.database_url)) as reader, reader.snapshot() as snapshot:
             snapshot.check()
-            if not (source := snapshot.sources([thread], parent or "").get(thread)):
+            if not (source := snapshot.source(thread, parent or "")):
                 raise Failure(f"the database holds no thread {thread!r}")
             if parent is None:
                 rows = [row for row in snapshot.thread_rows(thread) if not limit or row.position <= limit]
             else:
                 best = snapshot.best(thread, parent, limit or source.total)
-                rows = [Ranked(thread, parent or None, at, *row[:3]) for at, row in enumerate(best, 1)]
+                rows = [
+                    Ranked(thread, parent or None, at, row.comment, row.up, row.down)
+                    for at, row in enumerate(best, 1)
+                ]
     except Unavailable as error:
         raise Failure(f"cannot read {error}") from None
     write([{name: [getattr(row, name) for row in rows] for name in Ranked._fields}], form)

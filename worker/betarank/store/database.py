@@ -1,27 +1,21 @@
 """The worker's side of SQL: a copy of the rankings, written some whole threads at a time."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-from sqlalchemy import Connection, Table, false, func, select, text, true
+from sqlalchemy import Connection, false, select
 
-from betarank.columns.arrays import Ints
-from betarank.columns.texts import Texts
 from betarank.errors import Failure
-from betarank.events.partition import partitions_of
 from betarank.state.sql_rows import Rows
-from betarank.store import schema, sqlite
+from betarank.store import recent_writes, schema, sqlite, writing
 from betarank.store.engines import (
     WAYS_OUT,
     Unavailable,
-    dialect,
     make_engine,
     parse_url,
     transaction,
-    whole_table_time,
 )
 from betarank.store.tables import FORMAT, comments, groups, marks, sort_keys
 
@@ -30,8 +24,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Database", "Mark", "MarkMoved", "Unavailable"]
 
-# Rows in one statement: enough to hide its fixed cost, and at most 16 MB of ids.
-STATEMENT_ROWS_MAX = 20_000
 # Partitions that write to PostgreSQL at once. More would only contend, and use up its connections.
 _CONNECTIONS = 4
 
@@ -72,6 +64,7 @@ class Database:
         self._in_own_schema = self._engine
         self._lock: sqlite3.Connection | None = None
         self.has_opened = False
+        self._last_written: dict[int, tuple[Mark, Method, list[recent_writes.Write]]] = {}
 
     @property
     def cache_bytes(self) -> int:
@@ -125,20 +118,42 @@ class Database:
         """Apply the rows of one of so many partitions and move its mark, or do neither."""
         changed = rows.comments._asdict()
         changed["sort_key"] = sort_keys(changed.pop("key"))
+        recent = self._recent_writes(partition, since, method, rows)
+        mark_row = to._asdict() | {
+            "partition": int(partition),
+            "method": method.name,
+            "prior_up": int(method.prior[0]),
+            "prior_down": int(method.prior[1]),
+            "recent_writes": recent_writes.encode(recent),
+        }
         with self._transaction() as connection:
-            _move_mark(connection, partition, since, to, method)  # First: its lock keeps other writers out.
+            # The mark comes first, because the lock on its row keeps other writers out.
+            if not writing.move_mark(connection, since._asdict() if since else None, mark_row):
+                raise MarkMoved(f"the mark of partition {partition} is no longer {since}")
             for table in (comments, groups):
                 if rows.replaced:
-                    _delete_range(connection, table, partition, partitions, *rows.replaced)
+                    writing.delete_range(connection, table, partition, partitions, *rows.replaced)
                 else:
-                    _delete(connection, table, rows.cleared)
-            _upsert(connection, comments, partition, changed)
-            _upsert(connection, groups, partition, rows.groups._asdict())
+                    writing.delete(connection, table, rows.cleared)
+            writing.upsert(connection, comments, partition, changed)
+            writing.upsert(connection, groups, partition, rows.groups._asdict())
+        self._last_written[partition] = to, method, recent
 
     def close(self) -> None:
         self._engine.dispose()
         if self._lock:
             self._lock.close()
+
+    def _recent_writes(
+        self, partition: int, since: Mark | None, method: "Method", rows: Rows
+    ) -> list[recent_writes.Write]:
+        """The list goes on from our last write, unless this one may change the answers for any thread."""
+        last_mark, last_method, earlier = self._last_written.get(partition, (None, None, []))
+        threads = rows.cleared, rows.comments.thread, rows.groups.thread
+        is_large = sum(len(each.size) for each in threads) > writing.STATEMENT_ROWS_MAX
+        if (since, method) != (last_mark, last_method) or rows.replaced or is_large:
+            return recent_writes.with_write([], [])
+        return recent_writes.with_write(earlier, {thread for each in threads for thread in each.lines()})
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -149,91 +164,3 @@ class Database:
 def read_mark(connection: Connection, partition: int) -> Mark | None:
     row = connection.execute(select(*marks.c[Mark._fields]).where(marks.c.partition == partition)).first()
     return Mark(*row) if row else None
-
-
-def _full_name(connection: Connection, table: Table) -> str:
-    """The name with its schema, for `text`. A bare name could find another prefix's table if ours is gone."""
-    if not (name := connection.schema_for_object(table)):
-        return table.name
-    return '"{}".{}'.format(name.replace('"', '""').replace(":", r"\:"), table.name)
-
-
-_FIRST_MARK = """
-    INSERT INTO {marks} (partition, identity, checkpoint, newest, writes, method, prior_up, prior_down)
-    VALUES (:partition, :identity, :checkpoint, :newest, :writes, :method, :prior_up, :prior_down)
-    ON CONFLICT DO NOTHING"""
-_NEXT_MARK = """
-    UPDATE {marks} SET identity = :identity, checkpoint = :checkpoint, newest = :newest, writes = :writes,
-                       method = :method, prior_up = :prior_up, prior_down = :prior_down
-    WHERE partition = :partition AND identity = :since_identity AND checkpoint = :since_checkpoint
-          AND newest = :since_newest AND writes = :since_writes"""
-
-
-def _move_mark(
-    connection: Connection, partition: int, since: Mark | None, to: Mark, method: "Method"
-) -> None:
-    values = to._asdict() | {
-        "partition": int(partition),
-        "method": method.name,
-        "prior_up": int(method.prior[0]),
-        "prior_down": int(method.prior[1]),
-    }
-    if since is not None:
-        values |= {f"since_{name}": value for name, value in since._asdict().items()}
-    move = (_FIRST_MARK if since is None else _NEXT_MARK).format(marks=_full_name(connection, marks))
-    if not connection.execute(text(move), values).rowcount:
-        raise MarkMoved(f"the mark of partition {partition} is no longer {since}")
-
-
-def _delete_range(
-    connection: Connection, table: Table, partition: int, partitions: int, start: bytes, end: bytes | None
-) -> None:
-    """The partition's threads in the range. After a resize, their rows may still name another partition."""
-    thread = table.c.thread
-    after, before = thread >= start.decode(), (thread < end.decode()) if end else true()
-    with whole_table_time(connection):
-        while True:
-            some = select(thread).distinct().where(after, before).order_by(thread).limit(STATEMENT_ROWS_MAX)
-            found = some.subquery().c.thread
-            lines, last = connection.execute(
-                select(func.aggregate_strings(found, "\n"), func.max(found))
-            ).one()
-            if last is None:
-                return
-            threads, after = Texts.split(lines.encode()), thread > last
-            _delete(
-                connection,
-                table,
-                threads.take(np.flatnonzero(partitions_of(threads, partitions) == partition)),
-            )
-
-
-def _delete(connection: Connection, table: Table, threads: Texts) -> None:
-    for query, parameters in _chunks(connection, {"thread": threads}):
-        connection.execute(
-            text(f"DELETE FROM {_full_name(connection, table)} WHERE thread IN ({query})"), parameters
-        )
-
-
-def _upsert(connection: Connection, table: Table, partition: int, columns: dict[str, Any]) -> None:
-    keys = table.primary_key.columns.keys()
-    columns = columns | {"partition": np.full(len(columns["thread"].size), partition)}
-    updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in keys)
-    for query, parameters in _chunks(connection, columns):
-        insert = f"INSERT INTO {_full_name(connection, table)} ({', '.join(columns)}) {query}"
-        connection.execute(
-            text(f"{insert} ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {updates}"), parameters
-        )
-
-
-def _chunks(connection: Connection, columns: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Queries, with their parameters, that together return these rows."""
-    # A thread's rows share its id's bytes. Sent together, they meet the same index pages, which is faster.
-    order = np.argsort(columns["thread"].start, kind="stable")
-    for start in range(0, len(order), STATEMENT_ROWS_MAX):
-        part = order[start : start + STATEMENT_ROWS_MAX]
-        chunk: dict[str, Texts | Ints] = {
-            name: column.take(part) if isinstance(column, Texts) else column[part]
-            for name, column in columns.items()
-        }
-        yield dialect(connection.engine.url).select_columns(chunk)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -72,9 +73,14 @@ def describe(url: URL) -> str:
     return url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
 
 
+@cache
+def _dialect_module(name: str) -> ModuleType:
+    return import_module(f"betarank.store.{name}")  # Only on demand, as psycopg is slow to import.
+
+
 def dialect(url: URL) -> ModuleType:
     """This database's module: `make_engine`, `is_transient`, `select_columns` and `whole_table_time`."""
-    return import_module(f"betarank.store.{url.get_backend_name()}")  # SQLite has no use for psycopg.
+    return _dialect_module(url.get_backend_name())
 
 
 def make_engine(url: URL, connections: int, *, writes: bool) -> Engine:
@@ -92,10 +98,20 @@ def whole_table_time(connection: Connection) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def transaction(engine: Engine) -> Iterator[Connection]:
-    """Commit on leaving. A transient fault becomes `Unavailable`, and any other a `Failure`."""
+def transaction(engine: Engine, *, reconnects: bool = False) -> Iterator[Connection]:
+    """Commit on leaving. A transient fault becomes `Unavailable`, and any other a `Failure`.
+
+    With `reconnects`, a connection that has broken while it was idle is replaced. BEGIN finds that out, which
+    saves the round trip of a ping.
+    """
     try:
-        with engine.begin() as connection:
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(engine.begin())
+            except exc.DBAPIError as error:
+                if not (reconnects and error.connection_invalidated):
+                    raise
+                connection = stack.enter_context(engine.begin())
             yield connection
     except exc.DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]

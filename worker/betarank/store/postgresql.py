@@ -1,9 +1,11 @@
 """What is particular to PostgreSQL: time limits, fail-overs, and columns sent as arrays.
 
-Behind a pooler such as PgBouncer, the site's own programs get our connections between our transactions. So
-nothing may outlast a transaction: every setting is `SET LOCAL`, and no prepared statement has a name.
+Behind a pooler such as PgBouncer, the site's own programs get our connections between our transactions, so
+nothing of ours may outlast a transaction. Every setting is therefore `SET LOCAL`. We name the session and keep
+prepared statements only on a connection that leads straight to the server.
 """
 
+import struct
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,11 +43,9 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": 15_000,
 }
 
-# PgBouncer passes a client's name on to the next client that gives none. So we name only a session that is
-# ours alone: one whose process id is the one that we were told on connecting.
-_NAME_OWN_SESSION = """
-    SELECT set_config('application_name', 'betarank', false)
-    WHERE pg_backend_pid() = %s AND current_setting('application_name') = ''"""
+# Not given on connecting, because PgBouncer would pass our name on to the next client that gives none.
+_NAME_SESSION = """
+    SELECT set_config('application_name', 'betarank', false) WHERE current_setting('application_name') = ''"""
 
 # The SQLSTATEs, or their classes, of faults that time or the database's operator can end.
 _TRANSIENT_STATES = (
@@ -74,6 +74,7 @@ _TRANSIENT_STATES = (
 )
 
 _BIGINT = psycopg.postgres.types["int8"]
+_ARRAY_CELL = np.dtype([("size", ">i4"), ("value", ">i8")])
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -92,14 +93,17 @@ class _Connection(psycopg.Connection[Any]):
 
 
 class _WriterCursor(psycopg.Cursor[Any]):
-    """Prepares each statement that has parameters, as the unnamed statement, and then runs it.
+    """Prepares each statement that has parameters before it sends them.
 
     The server has no time limit for a client that freezes between a statement's text and its parameters,
-    unless the two are sent apart like this. psycopg has no public way to prepare without a name.
+    unless the two are sent apart like this. Behind a pooler the statement must have no name, and psycopg has
+    no public way to prepare one so.
     """
 
     def _get_prepared(self, pgq: Any, prepare: bool | None = None) -> tuple[Prepare, bytes]:
-        return Prepare.SHOULD if pgq.params else Prepare.NO, b""
+        if self.connection.prepare_threshold is None:
+            return Prepare.SHOULD if pgq.params else Prepare.NO, b""
+        return super()._get_prepared(pgq, bool(pgq.params))
 
 
 class _IntsDumper(Dumper):
@@ -110,21 +114,22 @@ class _IntsDumper(Dumper):
 
     def dump(self, obj: Ints) -> bytes:
         dimensions, has_nulls, first_index = 1, 0, 1
-        header = np.array([dimensions, has_nulls, _BIGINT.oid, len(obj), first_index], ">i4")
-        cells = np.empty(len(obj), [("size", ">i4"), ("value", ">i8")])
+        cells = np.empty(len(obj), _ARRAY_CELL)
         cells["size"], cells["value"] = 8, obj
-        return header.tobytes() + cells.tobytes()
+        return struct.pack(">5i", dimensions, has_nulls, _BIGINT.oid, len(obj), first_index) + cells.tobytes()
 
 
 def make_engine(url: URL, writes: bool, **pool: Any) -> Engine:
     begin_statements = _begin_statements(writes, url.normalized_query.get("search_path", ()))
-    engine = create_engine(url.difference_update_query(["search_path"]), pool_pre_ping=not writes, **pool)
+    engine = create_engine(url.difference_update_query(["search_path"]), **pool)
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: Any, record: Any, _args: Any, given: dict[str, Any]) -> _Connection:
         connection = _connect(_CONNECTION_DEFAULTS | given | {"client_encoding": "utf8"})
         connection.autocommit, connection.prepare_threshold = True, None  # We send BEGIN ourselves.
-        connection.execute(_NAME_OWN_SESSION, [connection.info.backend_pid])
+        if _is_direct(connection):
+            connection.execute(_NAME_SESSION)
+            connection.prepare_threshold = 1  # psycopg prepares a statement at its second use.
         if writes:
             connection.cursor_factory = _WriterCursor
             connection.adapters.register_dumper(np.ndarray, _IntsDumper)
@@ -161,12 +166,19 @@ def _connect(options: dict[str, Any]) -> _Connection:
     return _Connection.connect(**options)
 
 
+def _is_direct(connection: _Connection) -> bool:
+    """On connecting, a server tells its process id. A pooler makes one up, as it has no one server process."""
+    return connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
+
+
 def _begin_statements(writes: bool, search_path: Sequence[str]) -> str:
     """What begins a transaction and gives it our settings, in one round trip."""
     settings = {
         "statement_timeout": f"{STATEMENT_SECONDS}s",
         "idle_in_transaction_session_timeout": f"{_WRITER_IDLE_SECONDS if writes else _READER_IDLE_SECONDS}s",
         "jit": "off",
+        # A reader's statements have one plan whatever their values, and planning takes longer than a page does.
+        "plan_cache_mode": "force_custom_plan" if writes else "force_generic_plan",
     }
     if not writes:
         # Statistics lag behind a group that has just grown, and would have all of it read for one page.

@@ -1,12 +1,12 @@
 """Reading the stored rankings: for the read API, `show`, `status` and `verify`."""
 
-import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from sqlalchemy import Connection, CursorResult, TextClause
 
@@ -23,7 +23,11 @@ from betarank.store.tables import FORMAT
 _STREAMED_ROWS = 5000
 
 
-class Comment(NamedTuple):
+GroupId = tuple[str, str]
+"""A thread and a parent."""
+
+
+class Comment(msgspec.Struct, array_like=True, frozen=True, gc=False):
     comment: str
     up: int
     down: int
@@ -31,6 +35,9 @@ class Comment(NamedTuple):
     sort_key: int
     weight: int
     created: int = UNDATED
+
+
+_comments_from_json = msgspec.json.Decoder(list[Comment]).decode
 
 
 class Comments(NamedTuple):
@@ -47,9 +54,21 @@ class Comments(NamedTuple):
         return list(map(Comment, self.comment.take(which).strings(), *numbers))
 
 
+class PartitionHead(NamedTuple):
+    """What the read API needs of a partition's row in `betarank_marks`."""
+
+    checkpoint: int
+    method: str
+    prior_up: int
+    prior_down: int
+    recent_writes: bytes | None
+    """As `recent_writes.py` encodes them. None until a worker of this release has written the partition."""
+
+
 class Source(NamedTuple):
     """What ranked a thread, and the checkpoint that SQL has reached on its partition."""
 
+    partition: int
     method: str
     prior: tuple[int, int]
     version: int
@@ -103,7 +122,10 @@ class Reader:
     @contextmanager
     def snapshot(self) -> Iterator["Snapshot"]:
         """Raises `Unavailable` if SQL fails."""
-        with schema.expecting(self.format, self._engine), transaction(self._engine) as connection:
+        with (
+            schema.expecting(self.format, self._engine),
+            transaction(self._engine, reconnects=True) as connection,
+        ):
             yield Snapshot(self, connection)
 
     def close(self) -> None:
@@ -116,6 +138,11 @@ class Snapshot:
 
     def __init__(self, reader: Reader, connection: Connection) -> None:
         self._reader, self._connection = reader, connection
+        # What has been read once, or ahead of its use. It can't change within a snapshot.
+        self._heads: dict[int, PartitionHead] | None = None
+        self._sources: dict[GroupId, Source | None] = {}
+        self._best: dict[tuple[GroupId, bool], tuple[int, list[Comment]]] = {}
+        """By group and `with_removed`: the limit that was asked for, and the comments found."""
 
     def is_set_up(self, prefix: str | None = None) -> bool:
         """Whether a worker has made the tables. `Failure` if it was a newer one, or of another prefix."""
@@ -147,7 +174,12 @@ class Snapshot:
 
     def methods(self) -> set[str]:
         """What the partitions are ranked by: one method, except while that is being changed."""
-        return set(self._run(statements.METHODS).scalars())
+        return {head.method for head in self.heads().values()}
+
+    def heads(self) -> dict[int, PartitionHead]:
+        if self._heads is None:
+            self._heads = {row[0]: PartitionHead(*row[1:]) for row in self._run(statements.HEADS).all()}
+        return self._heads
 
     @contextmanager
     def partition(self, partition: int) -> Iterator[tuple[Iterator[Any], Iterator[Any]]]:
@@ -166,13 +198,23 @@ class Snapshot:
         """A thread's part of the view: the top level, then the replies by parent."""
         return [Ranked._make(row) for row in self._run(statements.THREAD_ROWS, thread=thread)]
 
-    def sources(self, threads: list[str], parent: str = "") -> dict[str, Source]:
-        """For each of these threads that has a stored comment."""
-        found = self._run(statements.SOURCES, ids=_json(threads), parent=parent)
-        return {
-            thread: Source(method, (up, down), checkpoint, bool(closed), total)
-            for thread, method, up, down, checkpoint, closed, total in found
-        }
+    def source(self, thread: str, parent: str = "") -> Source | None:
+        """None if the thread has no stored comment."""
+        if (thread, parent) not in self._sources:
+            self.read_sources([(thread, parent)])
+        return self._sources[thread, parent]
+
+    def read_sources(self, groups: Iterable[GroupId]) -> None:
+        """Read in one statement what `source` will give for each of these."""
+        if not (distinct := list(set(groups))):
+            return
+        heads = self.heads()
+        for at, partition, closed, total in self._run(statements.SOURCES, groups=_json(distinct)).all():
+            source = None
+            if head := heads.get(partition):
+                prior = head.prior_up, head.prior_down
+                source = Source(partition, head.method, prior, head.checkpoint, bool(closed), total)
+            self._sources[distinct[at]] = source
 
     def threads(self, start: str, after: str, groups: int) -> ThreadBlock:
         """By id, the threads after this one that begin with `start`, as far as so many groups reach."""
@@ -217,24 +259,36 @@ class Snapshot:
 
         Removed ones, if they are asked for, follow the visible ones and have a tally of zeros.
         """
-        found: list[Comment] = []
+        group = thread, parent
+        if not after:
+            limit_read, found = self._best.get((group, with_removed), (0, []))
+            if limit <= limit_read:
+                return found[:limit]
+        found = []
         for condition in (statements.TIED_AFTER, statements.WORSE) if after else ("true",):
-            query = statements.group(with_removed, condition)
-            found += self._comments(query, thread, parent, limit - len(found), after)
+            query = statements.best(with_removed, condition)
+            found += self._comments(query, [group], limit - len(found), after)[group]
         return found
+
+    def read_best(self, groups: list[GroupId], limit: int, *, with_removed: bool = False) -> None:
+        """Read in one statement what `best` will give for each of these, up to this limit."""
+        if groups:
+            found = self._comments(statements.best(with_removed, "true"), list(set(groups)), limit, None)
+            self._best |= {(group, with_removed): (limit, comments) for group, comments in found.items()}
 
     def first_by(
         self, menu_method: str, thread: str, parent: str, limit: int, after: Comment | None
     ) -> list[Comment]:
         """The first visible comments under one of the sort menu, or those after one with the tally it had."""
-        return self._comments(statements.menu_group(menu_method, bool(after)), thread, parent, limit, after)
+        query = statements.first_by(menu_method, bool(after))
+        return self._comments(query, [(thread, parent)], limit, after)[thread, parent]
 
     def _comments(
-        self, query: str, thread: str, parent: str, limit: int, after: Comment | None
-    ) -> list[Comment]:
-        bound = after._asdict() if after else {}
-        ids, numbers = self._packed(query, thread=thread, parent=parent, limit=limit, **bound)
-        return list(map(Comment, ids.split("\n"), *numbers.reshape(-1, len(Comment._fields) - 1).T.tolist()))
+        self, query: str, groups: list[GroupId], limit: int, after: Comment | None
+    ) -> dict[GroupId, list[Comment]]:
+        bound = msgspec.structs.asdict(after) if after else {}
+        found = self._run(query, groups=_json(groups), limit=limit, **bound).all()
+        return {groups[at]: _comments_from_json(rows or "[]") for at, rows in found}
 
     def _executable(self, query: str) -> TextClause:
         return statements.executable(query, self._connection.dialect.name, self._reader.format)
@@ -258,8 +312,8 @@ class Snapshot:
         return dict(zip(ids.split("\n"), numbers.tolist(), strict=False))
 
 
-def _json(ids: list[str]) -> str:
-    return json.dumps(ids, ensure_ascii=False)
+def _json(ids: list[str] | list[GroupId]) -> str:
+    return msgspec.json.encode(ids).decode()
 
 
 def _numbers(packed: str | None) -> Ints:

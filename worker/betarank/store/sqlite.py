@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 
-from betarank.columns.arrays import Ints
+from betarank.columns.arrays import Bytes, Ints
 from betarank.columns.texts import Texts
 from betarank.errors import Failure
 
@@ -106,6 +106,17 @@ def _file(url: URL) -> Path:
     return Path(str(url.database)).resolve()
 
 
+def _padded(lines: bytes) -> Bytes:
+    """A row for each line, filled up with newlines to the width of the longest."""
+    data = np.frombuffer(lines + b"\n", np.uint8)
+    (ends,) = (data == ord("\n")).nonzero()
+    sizes = ends + 1
+    sizes[1:] -= ends[:-1] + 1
+    padded = np.full((len(sizes), sizes.max()), ord("\n"), np.uint8)
+    padded[np.arange(padded.shape[1]) < sizes[:, None]] = data
+    return padded
+
+
 def select_columns(columns: Mapping[str, Texts | Ints]) -> tuple[str, dict[str, Any]]:
     """A query that returns these columns, and its parameters: a blob of equally wide cells for each.
 
@@ -120,12 +131,8 @@ def select_columns(columns: Mapping[str, Texts | Ints]) -> tuple[str, dict[str, 
                 msgspec.json.encode(column.tolist())[1:-1].replace(b",", b"\n"),
                 "CAST({} AS INTEGER)",
             )
-        data = np.frombuffer(lines + b"\n", np.uint8)
-        sizes = np.diff(np.flatnonzero(data == ord("\n")), prepend=-1)
-        padded = np.full((len(sizes), sizes.max()), ord("\n"), np.uint8)
-        padded[np.arange(sizes.max()) < sizes[:, None]] = data
+        padded = _padded(lines)
         cells.append(cell.format(f"substr(:{name}, n * :{name}_width + 1, :{name}_width)"))
-        parameters |= {name: padded.tobytes(), f"{name}_width": padded.shape[1], "count": len(sizes)}
+        parameters |= {name: padded.tobytes(), f"{name}_width": padded.shape[1], "count": len(padded)}
     counter = "WITH RECURSIVE counter(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter LIMIT :count)"
-    # Without a WHERE, SQLite would read a following ON CONFLICT as part of a join.
-    return f"{counter} SELECT {', '.join(cells)} FROM counter WHERE true", parameters
+    return f"{counter} SELECT {', '.join(cells)} FROM counter", parameters

@@ -16,10 +16,11 @@ _SHOWN_TALLY = ", ".join(
     f"CASE tier WHEN {REMOVED} THEN 0 ELSE {side} END AS {side}" for side in ("up", "down")
 )
 _VISIBLE = f"tier > {REMOVED}"
-_NUMBERS = "up", "down", "tier", "sort_key", "weight", "created"
+_NUMBERS = "up, down, tier, sort_key, weight, created"
+_IN_WANTED = "thread = wanted.thread_id AND parent = wanted.parent_id"
 
 _TABLES = {
-    FORMAT: {"comments": comments.name, "groups": groups.name},
+    FORMAT: {"comments": comments.name, "groups": groups.name, "recent_writes": "recent_writes"},
     # `serve` and `show` may be upgraded before the workers, which migrate the tables. These also work
     # just after that, before the reader has noticed.
     "0001": {
@@ -27,6 +28,7 @@ _TABLES = {
             SELECT thread, comment, parent, up, down, tier, sort_key, weight, {UNDATED} AS created
             FROM {comments})""",
         "groups": f"(SELECT thread, parent, total, 0 AS closed FROM {groups})",
+        "recent_writes": "NULL",
     },
 }
 # `given` is the ids in the JSON array `:ids`, each with its index there. `removed_reply` is one step down
@@ -39,6 +41,10 @@ _DIALECTS = {
         "in_index_order": "",
         "pins_first": "-tier",  # SQLite sorts faster when it takes no part of the order from the index.
         "given": "(SELECT value AS id, key AS at FROM json_each(:ids)) AS given",
+        "wanted": """(
+            SELECT json_extract(value, '$[0]') AS thread_id, json_extract(value, '$[1]') AS parent_id, key AS at
+            FROM json_each(:groups)) AS wanted""",
+        "json_row": f"json_array(comment, {_NUMBERS})",
         "removed_reply": _REMOVED_REPLIES,
         # After an ANALYZE, SQLite would read the whole table into a Bloom filter for a plain `= :thread`.
         "named": """CROSS JOIN {comments} AS named
@@ -52,6 +58,10 @@ _DIALECTS = {
         "given": """(
             SELECT id COLLATE "C" AS id, n - 1 AS at
             FROM json_array_elements_text(CAST(:ids AS json)) WITH ORDINALITY AS ids(id, n)) AS given""",
+        "wanted": """(
+            SELECT (pair ->> 0) COLLATE "C" AS thread_id, (pair ->> 1) COLLATE "C" AS parent_id, n - 1 AS at
+            FROM json_array_elements(CAST(:groups AS json)) WITH ORDINALITY AS pairs(pair, n)) AS wanted""",
+        "json_row": f"'[' || concat_ws(',', to_json(comment), {_NUMBERS}) || ']'",
         "removed_reply": f"LATERAL (SELECT comment FROM {_REMOVED_REPLIES} ORDER BY {_BEST_FIRST}) AS reply",
         "named": """JOIN LATERAL (
             SELECT * FROM {comments} AS c WHERE thread = :thread AND comment >= given.id
@@ -75,6 +85,11 @@ def _packed(query: str, id_column: str, *number_columns: str) -> str:
     return f"SELECT {{concat}}({id_column}, '\n'), {{concat}}({numbers}, ' ') FROM ({query}) AS found"
 
 
+def _for_each_group(query: str) -> str:
+    """For each wanted group, its index and the query's comments as JSON, or NULL if there are none."""
+    return f"SELECT at, (SELECT '[' || {{concat}}({{json_row}}, ',') || ']' FROM ({query}) AS found) FROM {{wanted}}"
+
+
 def _of_group(column: str, thread: str, parent: str) -> str:
     return (
         f"coalesce((SELECT {column} FROM {{groups}} AS g WHERE thread = {thread} AND parent = {parent}), 0)"
@@ -88,27 +103,28 @@ WORSE = "(tier, sort_key, weight) < (:tier, :sort_key, :weight)"
 
 
 @cache
-def group(with_removed: bool, condition: str) -> str:
+def best(with_removed: bool, condition: str) -> str:
     query = f"""
         SELECT comment, {_SHOWN_TALLY}, tier, sort_key, weight, created FROM {{comments}} AS c
-        WHERE thread = :thread AND parent = :parent AND {"true" if with_removed else _VISIBLE}
+        WHERE {_IN_WANTED} AND {"true" if with_removed else _VISIBLE}
               AND {condition}
         ORDER BY {_BEST_FIRST} LIMIT :limit"""
-    return _packed(query, "comment", *_NUMBERS)
+    return _for_each_group(query)
 
 
 @cache
-def menu_group(method: str, goes_on: bool) -> str:
+def first_by(method: str, goes_on: bool) -> str:
     """The database passes over the group once, and keeps only the first so far."""
     condition = "true"
     if goes_on:
         last = sort_menu.place(method, "CAST(:{} AS BIGINT)", ":comment")
         condition = f"{sort_menu.place(method)} > {last} AND comment <> :comment"
     query = f"""
-        SELECT comment, up, down, tier, created FROM {{comments}} AS c {{by_order_index}}
-        WHERE thread = :thread AND parent = :parent AND {_VISIBLE} AND {condition}
+        SELECT comment, up, down, tier, 0 AS sort_key, 0 AS weight, created
+        FROM {{comments}} AS c {{by_order_index}}
+        WHERE {_IN_WANTED} AND {_VISIBLE} AND {condition}
         ORDER BY {{pins_first}}, {sort_menu.terms(method)}, comment LIMIT :limit"""
-    return _packed(query, "comment", "up", "down", "tier", "0", "0", "created")  # No stored sort values.
+    return _for_each_group(query)
 
 
 @cache
@@ -163,14 +179,14 @@ PARTITION_ROWS = f"""
     ORDER BY thread, parent, {_BEST_FIRST}"""
 MARKS = f"SELECT partition, identity, checkpoint FROM {marks}"
 # It names every table that a page needs, so it fails if one is missing or may not be read.
-METHODS = f"""
-    SELECT DISTINCT method FROM {marks}
+HEADS = f"""
+    SELECT partition, checkpoint, method, prior_up, prior_down, {{recent_writes}} FROM {marks}
     WHERE NOT EXISTS (SELECT 1 FROM {comments}, {groups} WHERE false)"""
 SOURCES = f"""
-    SELECT id, method, prior_up, prior_down, checkpoint,
-           {_of_group("closed", "given.id", "''")}, {_of_group("total", "given.id", ":parent")}
-    FROM {{given}} CROSS JOIN {marks}
-    WHERE partition = (SELECT partition FROM {comments} WHERE thread = given.id ORDER BY comment LIMIT 1)"""
+    SELECT at, (SELECT partition FROM {comments} WHERE thread = wanted.thread_id ORDER BY comment LIMIT 1),
+           {_of_group("closed", "wanted.thread_id", "''")},
+           {_of_group("total", "wanted.thread_id", "wanted.parent_id")}
+    FROM {{wanted}}"""
 # A thread's top level is the first of its groups, so the next block may skip the rest of the last thread.
 THREADS = f"""
     SELECT max(thread), count(*),

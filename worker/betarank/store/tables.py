@@ -1,7 +1,7 @@
 """The tables as this version reads and writes them. `migrations/` creates them."""
 
 import numpy as np
-from sqlalchemy import BigInteger, Column, Integer, MetaData, SmallInteger, Table, Text
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, SmallInteger, Table, Text
 
 from betarank.columns.arrays import Floats, Ints
 from betarank.order.created import UNDATED
@@ -50,6 +50,7 @@ marks = Table(
     Column("prior_down", BigInteger, nullable=False),
     Column("newest", BigInteger, nullable=False, server_default="0"),
     Column("writes", BigInteger, nullable=False, server_default="0"),
+    Column("recent_writes", LargeBinary),
 )
 
 owner = Table("betarank_owner", metadata, Column("prefix", Text, primary_key=True))

@@ -2,7 +2,6 @@
 
 import numpy as np
 from aiohttp import web
-from msgspec import convert
 from msgspec.structs import asdict
 
 from betarank.beta.chance import chances
@@ -25,27 +24,42 @@ _INTERVAL_MASS = 0.9
 
 
 def ranking(snapshot: Snapshot, query: RankingQuery, budget: Budget) -> Page:
-    return _Answer(snapshot, query, source_of(snapshot, query.thread, query.parent), budget).page()
+    return _PageBuilder(snapshot, query, source_of(snapshot, query.thread, query.parent), budget).page()
 
 
 def rankings(snapshot: Snapshot, query: RankingsQuery, budget: Budget) -> Pages:
-    sources = snapshot.sources(query.thread)
-    options = asdict(query)
-    options["limit"] = min(query.limit, TOP_LEVELS_MAX // len(query.thread))
-    stored_method = min(snapshot.methods() or [Method().name])
+    options = asdict(query) | {"limit": min(query.limit, TOP_LEVELS_MAX // len(query.thread))}
+    queries = [RankingQuery(**options | {"thread": thread}) for thread in query.thread]
+    read_ahead(snapshot, queries)
 
-    def page(thread: str) -> Page:
-        if thread not in sources:
-            method = query.method or stored_method
-            return Page(thread, None, method, version=0, closed=False, total=0, comments=[], next=None)
-        alone = convert(options | {"thread": thread}, RankingQuery)
-        return _Answer(snapshot, alone, sources[thread], budget).page()
+    def page(alone: RankingQuery) -> Page:
+        if source := snapshot.source(alone.thread):
+            return _PageBuilder(snapshot, alone, source, budget).page()
+        method = query.method or min(snapshot.methods() or [Method().name])
+        return Page(alone.thread, None, method, version=0, closed=False, total=0, comments=[], next=None)
 
-    return Pages(list(map(page, query.thread)))
+    return Pages(list(map(page, queries)))
+
+
+def read_ahead(snapshot: Snapshot, queries: list[RankingQuery]) -> None:
+    """Read what these pages begin with in two statements, where each page would take two of its own."""
+    snapshot.read_sources((query.thread, query.parent) for query in queries)
+    # Pages with a `depth` may need removed comments too. A page reads one comment more, to see if more follow.
+    wanted = [
+        query
+        for query in queries
+        if not query.cursor
+        and query.depth is None
+        and (source := snapshot.source(query.thread, query.parent))
+        and query.method in (None, source.method)
+    ]
+    if wanted:
+        limit = max(query.limit for query in wanted) + 1
+        snapshot.read_best([(query.thread, query.parent) for query in wanted], limit)
 
 
 def source_of(snapshot: Snapshot, thread: str, parent: str = "") -> Source:
-    if not (source := snapshot.sources([thread], parent).get(thread)):
+    if not (source := snapshot.source(thread, parent)):
         raise web.HTTPNotFound(text=f"no comment is stored for the thread {thread!r}")
     return source
 
@@ -54,12 +68,12 @@ def entry_of(comment: Comment) -> Entry:
     if comment.tier == REMOVED:
         return Entry(comment.comment, removed=True)
     created = None if comment.created == UNDATED else comment.created
-    return Entry(comment.comment, comment.up, comment.down, created, pinned=comment.tier == PINNED)
+    return Entry(comment.comment, comment.up, comment.down, created, comment.tier == PINNED)
 
 
-class _Answer:
+class _PageBuilder:
     def __init__(self, snapshot: Snapshot, query: RankingQuery, source: Source, budget: Budget) -> None:
-        self._query, self._source, self._budget = query, source, budget
+        self._snapshot, self._query, self._source, self._budget = snapshot, query, source, budget
         self._name = query.method or source.method
         self._cursor = (
             Cursor.decode(query.cursor, self._listing(query.parent)) if query.cursor else Cursor.new()
@@ -83,6 +97,8 @@ class _Answer:
         start, listed = Cursor(self._cursor.salt), {self._query.parent}  # `listed` ends a loop of parents.
         for level in range(depth + 1):
             totals = self._placeholders.reply_totals([entry.comment for entry in entries])
+            if level < depth and self._name == self._source.method:
+                self._read_replies_ahead(list(totals))
             below = []
             for entry in entries:
                 parent, room = entry.comment, min(self._query.replies, self._budget.entries_left)
@@ -97,6 +113,13 @@ class _Answer:
                     below += replies
             if not (entries := below):
                 break
+
+    def _read_replies_ahead(self, parents: list[str]) -> None:
+        """Read in one statement the first replies to as many of these as are sure to find room."""
+        count, rows_left = self._query.replies, min(self._budget.entries_left, self._budget.removed_left)
+        fitting = parents[: min(rows_left // (count + 1), self._budget.groups_left)]
+        groups = [(self._query.thread, parent) for parent in fitting]
+        self._snapshot.read_best(groups, count + 1, with_removed=True)
 
     def _group(self, parent: str, total: int, cursor: Cursor, limit: int) -> tuple[list[Entry], str | None]:
         """A page, and the cursor after it if there is more."""

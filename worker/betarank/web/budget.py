@@ -26,7 +26,11 @@ class Budget:
     @property
     def entries_left(self) -> int:
         """How many more replies may be nested."""
-        return max(ENTRIES_MAX - self._entries, 0) if self._groups < GROUPS_MAX else 0
+        return max(ENTRIES_MAX - self._entries, 0) if self.groups_left else 0
+
+    @property
+    def groups_left(self) -> int:
+        return max(GROUPS_MAX - self._groups, 0)
 
     def list_group(self, entries: int) -> None:
         self._entries += entries

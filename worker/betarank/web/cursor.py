@@ -2,10 +2,12 @@
 
 import base64
 import secrets
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import astuple
 
 from betarank.errors import BadInput
 from betarank.events.limits import COUNT_MAX
@@ -37,12 +39,14 @@ class Cursor(NamedTuple):
         if not self.seen:
             return comments
         seen = {self.seen[at : at + _HASH_BYTES] for at in range(0, len(self.seen), _HASH_BYTES)}
-        return [comment for comment in comments if self._hash(comment) not in seen]
+        return [
+            each for each, digest in zip(comments, self._hashes(comments), strict=True) if digest not in seen
+        ]
 
     def past(self, page: list[Comment], stopped_at: Comment | None = None) -> "Cursor":
         """The cursor of a reader who has also been shown this page."""
         room = REMEMBERED_MAX - self.remembered
-        seen = self.seen + b"".join(map(self._hash, page[:room]))
+        seen = self.seen + b"".join(self._hashes(page[:room]))
         after = stopped_at or (page[-1] if len(page) > room or self.after else None)
         return Cursor(self.salt, seen, after)
 
@@ -67,13 +71,17 @@ class Cursor(NamedTuple):
         """The check is no secret, so a cursor's values may be anything."""
         if last := self.after:
             tally_fits = 0 <= min(last.up, last.down) <= max(last.up, last.down) <= 2 * COUNT_MAX
-            numbers_fit = tally_fits and min(last.tier, last.created) >= 0 and max(last[1:]) < 2**63
+            numbers_fit = tally_fits and min(last.tier, last.created) >= 0 and max(astuple(last)[1:]) < 2**63
             if "\0" in last.comment or "\n" in last.comment or not numbers_fit:
                 return False
         return len(self.salt) == _SALT_BYTES and self.remembered <= REMEMBERED_MAX
 
-    def _hash(self, comment: Comment) -> bytes:
-        return blake2b(comment.comment.encode(), digest_size=_HASH_BYTES, salt=self.salt).digest()
+    def _hashes(self, comments: list[Comment]) -> Iterator[bytes]:
+        salted = blake2b(digest_size=_HASH_BYTES, salt=self.salt)
+        for comment in comments:
+            state = salted.copy()  # This is faster than making a new one.
+            state.update(comment.comment.encode())
+            yield state.digest()
 
 
 def _check(listing: tuple[object, ...], body: bytes) -> bytes:

@@ -28,8 +28,8 @@ def serve_registry(unreadable_seconds: Callable[[], float]) -> CollectorRegistry
     return metrics
 
 
-def request_seconds(registry: CollectorRegistry, statuses: Iterable[int]) -> Histogram:
-    """With a series for each status from the start."""
+def request_seconds(registry: CollectorRegistry, statuses: Iterable[int]) -> dict[int, Histogram]:
+    """A series for each HTTP status, which exists from the start."""
     seconds = Histogram(
         "betarank_request_seconds",
         "Time to answer a request of the read API",
@@ -37,9 +37,7 @@ def request_seconds(registry: CollectorRegistry, statuses: Iterable[int]) -> His
         buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10),
         registry=registry,
     )
-    for status in statuses:
-        seconds.labels(status)
-    return seconds
+    return {status: seconds.labels(status) for status in statuses}
 
 
 class _StatusCollector(Collector):

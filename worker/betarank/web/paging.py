@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
@@ -143,10 +144,10 @@ class RerankedOrder(_OtherOrder):
 
     def _columns(self, groups: Iterator[Iterator[list[Comment]]]) -> tuple[Ints, Comments]:
         """Each comment's group by number, and the comments."""
-        ids, numbers = bytearray(), [np.zeros((1 + len(Comment._fields), 0), np.int64)]
+        ids, numbers = bytearray(), [np.zeros((1 + len(Comments._fields), 0), np.int64)]
         for number, blocks in enumerate(groups):
             for block in filter(None, blocks):
-                names, *columns = zip(*block, strict=True)
+                names, *columns = zip(*map(astuple, block), strict=True)
                 encoded = [name.encode() for name in names]
                 ids += b"".join(encoded)
                 numbers.append(np.array([[number] * len(block), list(map(len, encoded)), *columns], np.int64))

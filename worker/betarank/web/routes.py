@@ -2,11 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -14,19 +13,17 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
 
 from betarank.errors import BadInput
-from betarank.order.methods import SORT_MENU
 from betarank.settings import Settings
 from betarank.store.database import Database, Unavailable
-from betarank.store.queries import Reader, Snapshot
+from betarank.store.queries import Reader
 from betarank.stream.status import Status
-from betarank.web import answers, etags, health, metrics, openapi, permalinks, search
-from betarank.web.budget import Budget
-from betarank.web.pool import Pool
+from betarank.web import etags, health, metrics, openapi
+from betarank.web.dispatch import CONNECTIONS, Dispatcher
 from betarank.web.shapes import (
     CommentQuery,
     Error,
     Health,
-    OrderQuery,
+    Query,
     RankingQuery,
     RankingsQuery,
     ThreadsQuery,
@@ -34,11 +31,8 @@ from betarank.web.shapes import (
 
 log = logging.getLogger(__name__)
 
-# Threads, each with a connection. They share the GIL with the votes, so more would only take from those.
-# Each kind of work has its own, and never holds up a cheaper kind: a few look-ups in an index, a pass that
-# the database makes over many rows, and reading a whole group to rank it here.
-_INDEX_THREADS, _SCAN_THREADS, _RERANK_THREADS = 3, 2, 1
-CONNECTIONS = _INDEX_THREADS + _SCAN_THREADS + _RERANK_THREADS
+# The share of a worker's --memory for the answers that it keeps. The rest has better uses.
+_WORKER_CACHE_SHARE = 1 / 64
 
 _PAGE = Path(__file__).with_name("page")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -60,76 +54,53 @@ _HEADERS = {
 
 Reasons = Callable[[float], list[str]]
 """Why a probe fails, at a `time.monotonic()`."""
-Query = TypeVar("Query")
-Ordered = TypeVar("Ordered", bound=OrderQuery)
 
 
 class Backend(NamedTuple):
     """What differs between a worker and `betarank serve`."""
 
-    snapshot: Callable[[], AbstractContextManager[Snapshot]]
-    is_stored_method: Callable[[str], bool]
-    """It only chooses a request's queue. The answer goes by the method in its own snapshot."""
+    dispatcher: Dispatcher
     not_live: Reasons
     not_ready: Reasons
     registry: CollectorRegistry
 
 
 def routes(database: Database, status: Status, settings: Settings) -> list[web.RouteDef]:
-    """A worker's."""
-    backend = Backend(
+    """All the routes of a worker."""
+    dispatcher = Dispatcher(
         Reader(database.url, CONNECTIONS).snapshot,
         lambda method: method == settings.method,
+        settings.memory,
+        cache_bytes=int(settings.memory * _WORKER_CACHE_SHARE),
+    )
+    backend = Backend(
+        dispatcher,
         partial(health.not_live, status),
         partial(health.not_ready, status),
         metrics.worker_registry(status),
     )
-    return routes_to(backend, settings.memory)
+    return routes_to(backend)
 
 
-def routes_to(backend: Backend, memory: int) -> list[web.RouteDef]:
+def routes_to(backend: Backend) -> list[web.RouteDef]:
     """The last route takes every other path, so mount these after any others."""
-    index_pool, scan_pool, rerank_pool = Pool(_INDEX_THREADS), Pool(_SCAN_THREADS), Pool(_RERANK_THREADS)
     seconds = metrics.request_seconds(backend.registry, [200, 304, *_ERRORS])
 
-    def pool_for(query: OrderQuery, if_stored: Pool) -> Pool:
-        if not query.method or backend.is_stored_method(query.method):
-            return if_stored
-        return scan_pool if query.method in SORT_MENU else rerank_pool
+    def reading(shape: type[Query]) -> Handler:
+        async def read(request: web.Request) -> web.Response:
+            body, etag = await backend.dispatcher.answer(_parse(request, shape))
+            if etags.is_among(etag, request.headers.getall("If-None-Match", [])):
+                return web.Response(status=304, headers={"ETag": etag})
+            return web.Response(body=body, headers={"Content-Type": "application/json", "ETag": etag})
 
-    async def read(request: web.Request, pool: Pool, answer: Callable[[Snapshot], object]) -> web.Response:
-        def job() -> tuple[bytes, str]:
-            with backend.snapshot() as snapshot:
-                body = msgspec.json.encode(answer(snapshot))
-            return body, etags.of(body)
+        return _timed(_guarded(read), seconds)
 
-        body, etag = await pool.run(job)
-        if etags.is_among(etag, request.headers.getall("If-None-Match", [])):
-            return web.Response(status=304, headers={"ETag": etag})
-        return web.Response(body=body, content_type="application/json", headers={"ETag": etag})
-
-    def ranked(
-        shape: type[Ordered], answer: Callable[[Snapshot, Ordered, Budget], object], if_stored: Pool
-    ) -> Handler:
-        async def handler(request: web.Request) -> web.Response:
-            query = _parse(request, shape)
-            pool = pool_for(query, if_stored)
-            return await read(request, pool, lambda snapshot: answer(snapshot, query, Budget(memory)))
-
-        return handler
-
-    async def threads(request: web.Request) -> web.Response:
-        query = _parse(request, ThreadsQuery)
-        pool = scan_pool if query.contains else index_pool
-        return await read(request, pool, partial(search.threads, query=query))
-
-    ranking = ranked(RankingQuery, answers.ranking, index_pool)
-    api: dict[str, Handler] = {
-        "/threads": threads,
-        "/threads/{thread:.+}": ranking,
-        "/ranking": ranking,
-        "/rankings": ranked(RankingsQuery, answers.rankings, index_pool),
-        "/comment": ranked(CommentQuery, permalinks.permalink, scan_pool),  # It counts those ahead.
+    api: dict[str, type[Query]] = {
+        "/threads": ThreadsQuery,
+        "/threads/{thread:.+}": RankingQuery,
+        "/ranking": RankingQuery,
+        "/rankings": RankingsQuery,
+        "/comment": CommentQuery,
     }
     others: dict[str, Handler] = {
         "/": _file(_PAGE / "index.html"),
@@ -137,7 +108,7 @@ def routes_to(backend: Backend, memory: int) -> list[web.RouteDef]:
         "/openapi.json": _describe,
     }
     return [
-        *(web.route("*", path, _timed(_guarded(handler), seconds)) for path, handler in api.items()),
+        *(web.route("*", path, reading(shape)) for path, shape in api.items()),
         *(web.route("*", path, _guarded(handler)) for path, handler in others.items()),
         *operator_routes(backend.not_live, backend.not_ready, backend.registry),
         web.route("*", r"/{rest:[\s\S]*}", _guarded(_nothing)),
@@ -154,11 +125,11 @@ def operator_routes(not_live: Reasons, not_ready: Reasons, registry: CollectorRe
     return [web.route("*", path, _guarded(handler)) for path, handler in handlers.items()]
 
 
-def _timed(handler: Handler, seconds: Histogram) -> Handler:
+def _timed(handler: Handler, seconds: Mapping[int, Histogram]) -> Handler:
     async def timed(request: web.Request) -> web.StreamResponse:
         start = time.monotonic()
         response = await handler(request)
-        seconds.labels(response.status).observe(time.monotonic() - start)
+        seconds[response.status].observe(time.monotonic() - start)
         return response
 
     return timed

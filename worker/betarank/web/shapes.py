@@ -35,7 +35,7 @@ _Closed = Annotated[bool, _about("Whether the thread is closed, and so takes no 
 _Created = Annotated[_Count | None, _about("Milliseconds since 1970, if the site gave them.")]
 
 
-class OrderQuery(Struct, forbid_unknown_fields=True, kw_only=True):
+class OrderQuery(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
     method: Annotated[MethodName | None, _about("By default the worker's own, which is the cheapest.")] = None
     seed: Annotated[
         Annotated[int, Meta(ge=0, le=2**63 - 1)] | None,
@@ -43,7 +43,7 @@ class OrderQuery(Struct, forbid_unknown_fields=True, kw_only=True):
     ] = None
 
 
-class _PageQuery(OrderQuery, kw_only=True):
+class _PageQuery(OrderQuery, frozen=True, kw_only=True):
     limit: Annotated[_Limit, _about("Comments in a page.")] = 100
     depth: Annotated[
         Annotated[int, Meta(ge=0, le=DEPTH_MAX)] | None,
@@ -53,29 +53,32 @@ class _PageQuery(OrderQuery, kw_only=True):
     explain: Annotated[bool, _about("Add each comment's `median`, `interval` and `chance`.")] = False
 
 
-class RankingQuery(_PageQuery):
+class RankingQuery(_PageQuery, frozen=True):
     thread: _Thread
     parent: Annotated[str, _TEXT, _about("The comment whose replies to list. Empty: the top level.")] = ""
     cursor: Annotated[str, _about("A `next` given for the same thread, parent, method and seed.")] = ""
 
 
-class RankingsQuery(_PageQuery):
+class RankingsQuery(_PageQuery, frozen=True):
     thread: Annotated[list[_Id], Meta(min_length=1, max_length=THREADS_MAX), _about("Once for each thread.")]
 
 
-class CommentQuery(OrderQuery):
+class CommentQuery(OrderQuery, frozen=True):
     thread: _Thread
     comment: Annotated[_Id, _about("The comment's id.")]
 
 
-class ThreadsQuery(Struct, forbid_unknown_fields=True):
+class ThreadsQuery(Struct, forbid_unknown_fields=True, frozen=True):
     start: Annotated[str, _TEXT, _about("What the id begins with.")] = ""
     contains: Annotated[str, _TEXT, _about("Literal text anywhere in the id, in any case.")] = ""
     after: Annotated[str, _TEXT, _about("Only ids after this one, such as an answer's `next`.")] = ""
     limit: Annotated[_Limit, _about("Threads to list.")] = 20
 
 
-class Entry(Struct, omit_defaults=True):
+Query = RankingQuery | RankingsQuery | CommentQuery | ThreadsQuery
+
+
+class Entry(Struct, omit_defaults=True, gc=False):
     """A comment, or a placeholder: a removed comment, with no tally, that leads to visible replies."""
 
     comment: str

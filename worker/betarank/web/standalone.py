@@ -9,14 +9,17 @@ from contextlib import suppress
 from betarank.columns.preload import preload
 from betarank.settings import Settings
 from betarank.store.queries import Reader
+from betarank.web.dispatch import CONNECTIONS, Dispatcher
 from betarank.web.metrics import serve_registry
-from betarank.web.routes import CONNECTIONS, Backend, routes_to
+from betarank.web.routes import Backend, routes_to
 from betarank.web.server import serving
 from betarank.web.sql_watch import SqlWatch
 from betarank.web.warm_up import warm_up
 
 # Seconds between looks at SQL. Readiness is this fresh, and each look is a few small queries.
 LOOK_SECONDS = 1
+# The share of --memory for the answers that are kept. At 1 GiB, about 20,000 pages of 100 comments fit.
+CACHE_SHARE = 1 / 8
 
 
 def serve(settings: Settings, prefix: str | None) -> None:
@@ -35,15 +38,15 @@ async def _serve(settings: Settings, sql: SqlWatch) -> None:
     assert task
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, task.cancel)
+    cache_bytes = int(settings.memory * CACHE_SHARE)
     backend = Backend(
-        sql.snapshot,
-        sql.is_stored_method,
+        Dispatcher(sql.snapshot, sql.is_stored_method, settings.memory, cache_bytes),
         not_live=lambda _: [],  # The loop has answered, and a restart would not mend SQL.
         not_ready=sql.not_ready,
         registry=serve_registry(sql.unreadable_seconds),
     )
     await loop.run_in_executor(looker, sql.look)  # The first may be a minute old, if kernels were compiled.
-    async with serving(settings.http, routes_to(backend, settings.memory)):
+    async with serving(settings.http, routes_to(backend)):
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             await loop.run_in_executor(looker, sql.look)

@@ -1,10 +1,11 @@
 """Comments have a time, and threads can be closed.
 
-SQL is written in pieces, so a mark also has the checkpoint of its newest rows, and a count.
+A checkpoint can take several transactions, so a mark also has the checkpoint of its newest rows and a count of
+the transactions. It also lists the threads that the last few of them changed.
 """
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, SmallInteger, text
+from sqlalchemy import BigInteger, Column, LargeBinary, SmallInteger, text
 
 revision = "0002"
 down_revision = "0001"
@@ -13,6 +14,7 @@ down_revision = "0001"
 def upgrade() -> None:
     for name in ("newest", "writes"):
         op.add_column("betarank_marks", Column(name, BigInteger, nullable=False, server_default="0"))
+    op.add_column("betarank_marks", Column("recent_writes", LargeBinary))
     op.add_column("betarank_groups", Column("closed", SmallInteger, nullable=False, server_default="0"))
     undated = str(2**63 - 1)
     op.add_column("betarank_comments", Column("created", BigInteger, nullable=False, server_default=undated))
