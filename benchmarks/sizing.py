@@ -103,25 +103,30 @@ def measure_comments(partition, url):
         }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seed", type=int, nargs="?", default=1)
-    parser.add_argument("--load", choices=["aged", "site", "anonymous", "tiny"], default="aged")
-    parser.add_argument("--votes", type=int, default=5_000_000, help="about nine tenths are the backlog")
-    arguments = parser.parse_args()
-    batches = arguments.votes * 9 // 10 // BATCH_VOTES
-    if not batches:
-        parser.error(f"--votes must be at least {2 * BATCH_VOTES}")
-    steady_writes = min(STEADY_WRITES, arguments.votes // 10 // VOTES_A_WRITE)
-    values = (value for _, value in loads.make(arguments.load, arguments.votes, arguments.seed).records())
+def measure(load, votes, seed, wal_compression="off"):
+    batches = votes * 9 // 10 // BATCH_VOTES
+    steady_writes = min(STEADY_WRITES, votes // 10 // VOTES_A_WRITE)
+    values = (value for _, value in loads.make(load, votes, seed).records())
     with (
-        servers.Postgres() as server,
+        servers.Postgres(wal_compression=wal_compression) as server,
         closing(Database(f"{server.url}/postgres")) as database,
         closing(Partition()) as partition,
     ):
         database.open("sizing")
         figures = measure_votes(Deployment(partition, database), values, batches, steady_writes)
-        figures |= measure_comments(partition, database.url)
+        return figures | measure_comments(partition, database.url)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int, nargs="?", default=1)
+    parser.add_argument("--load", choices=["aged", "site", "anonymous", "tiny"], default="aged")
+    parser.add_argument("--votes", type=int, default=5_000_000, help="about nine tenths are the backlog")
+    parser.add_argument("--wal-compression", choices=["off", "pglz", "lz4", "zstd"], default="off")
+    arguments = parser.parse_args()
+    if arguments.votes < 2 * BATCH_VOTES:
+        parser.error(f"--votes must be at least {2 * BATCH_VOTES}")
+    figures = measure(arguments.load, arguments.votes, arguments.seed, arguments.wal_compression)
     print(json.dumps({name: round(value, 1) for name, value in figures.items()}))
 
 

@@ -1,9 +1,9 @@
 """First pages of 100 comments from PostgreSQL: `betarank serve` against the handler in `plain_server.py`.
 
 Run: python -m benchmarks.interfaces.serve [SEED ...]. It starts PostgreSQL unless its address is given, and
-prints one JSON line for each case. The two servers take turns, and the first turn alternates. `ours` and `peer`
-are median requests a second, `ratio` is the median of their ratios over the seeds, and `range` has the least
-and the greatest. `cpu_ratio` compares requests for each CPU second of the server and of its PostgreSQL sessions.
+prints one JSON line for each case. The two servers take turns, and the first turn alternates. `ours` and
+`peer` are median requests a second, `ratio` is the median of their ratios over the seeds, and `range` has the
+least and the greatest. `cpu_ratio` compares requests for each CPU second of a server and its SQL sessions.
 
 - "skewed": threads are read by Zipf's law, while 1,000 votes a second by the same law are written to them.
 - "no reuse": threads are read evenly, and each URL is new, so `serve` reads every page as if it had changed.

@@ -38,16 +38,17 @@ class Mark(NamedTuple):
     """Which state of a partition the tables hold."""
 
     identity: str
+    """Tells this state from one that other topics of the same name have produced."""
     checkpoint: int
     """The tables have every change up to this checkpoint."""
     newest: int = 0
-    """Some threads may be as of a later one, up to this."""
+    """Some threads may already be at a later checkpoint, up to this one."""
     writes: int = 0
-    """Every transaction raises it, so no two leave the same mark."""
+    """A count of the transactions, so that no two of them leave the same mark."""
 
     @property
     def latest(self) -> int:
-        """No row is of a later checkpoint. A mark from revision 0001 has no `newest`."""
+        """The latest checkpoint that any row is from. In a mark of revision 0001, `newest` is 0."""
         return max(self.checkpoint, self.newest)
 
 
@@ -56,7 +57,7 @@ class MarkMoved(Exception):
 
 
 class Database:
-    """Safe for many threads, with one call at a time for each partition. A call may raise `Unavailable`."""
+    """Any Python thread may call it, one at a time for each partition. A call may raise `Unavailable`."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -65,10 +66,11 @@ class Database:
         self._lock: sqlite3.Connection | None = None
         self.has_opened = False
         self._last_written: dict[int, tuple[Mark, Method, list[recent_writes.Write]]] = {}
+        """For each partition, what our last write left in its row of `betarank_marks`."""
 
     @property
     def cache_bytes(self) -> int:
-        """What the database itself may hold in this process."""
+        """The memory that the database takes inside this process."""
         return sqlite.CACHE_BYTES if self._engine.name == "sqlite" else 0
 
     def claim(self) -> None:
@@ -79,8 +81,8 @@ class Database:
     def open(self, prefix: str) -> None:
         """Create or migrate the tables.
 
-        Wrong settings are a `Failure` only until they have worked once. After that the cause is more
-        likely a restore in progress, which must not stop the votes.
+        A refused login or a missing database is a `Failure` only if this has never worked. Otherwise the
+        cause is more likely a restore in progress, which must not stop the counting of votes.
         """
         try:
             with transaction(self._engine) as connection:
@@ -97,7 +99,7 @@ class Database:
             return read_mark(connection, partition)
 
     def mark_for_writing(self, partition: int) -> Mark | None:
-        """The mark, but `Unavailable` from a database that is read-only or has our tables locked."""
+        """Read the mark, and raise `Unavailable` if the database is read-only or our tables are locked."""
         with self._transaction() as connection:
             for table in (marks, comments, groups):
                 connection.execute(table.update().values(partition=partition).where(false()))
@@ -106,7 +108,7 @@ class Database:
     def outdate_marks(self, moved: int, partitions: int) -> None:
         """After a resize or a restore at this checkpoint, make any write of an earlier owner fail.
 
-        Its own partition's mark is not enough, as its threads may now be another's.
+        Every partition's mark is changed, as an earlier owner's threads may now belong to another partition.
         """
         with self._transaction() as connection:
             connection.execute(marks.update().where(marks.c.newest < moved).values(newest=moved))
@@ -115,7 +117,7 @@ class Database:
     def write(
         self, partition: int, partitions: int, since: Mark | None, to: Mark, method: "Method", rows: Rows
     ) -> None:
-        """Apply the rows of one of so many partitions and move its mark, or do neither."""
+        """Apply a partition's rows and move its mark, in one transaction. `partitions` is how many exist."""
         changed = rows.comments._asdict()
         changed["sort_key"] = sort_keys(changed.pop("key"))
         recent = self._recent_writes(partition, since, method, rows)

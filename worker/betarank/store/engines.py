@@ -11,7 +11,7 @@ from sqlalchemy import URL, Connection, Engine, exc, make_url
 
 from betarank.errors import BadInput, Failure
 
-# Seconds to wait for a connection that another thread is using.
+# Seconds to wait for a connection that another Python thread is using.
 _TURN_SECONDS = 30
 
 _EXAMPLES = "such as sqlite:///rankings.sqlite or postgresql://user@host/name"
@@ -33,7 +33,7 @@ class Unavailable(Exception):
     """SQL failed in a way that may pass: wait, open the database again and retry."""
 
     def way_out(self, ways: Mapping[str, str]) -> str | None:
-        """The advice for the first of these signs that the driver's message has."""
+        """`ways` maps patterns to advice. This is the advice of the first found in the driver's message."""
         return next((way for sign, way in ways.items() if re.search(sign, str(self.__cause__))), None)
 
 
@@ -42,7 +42,7 @@ def parse_url(text: str) -> URL:
         url = _make_url(text)
     except (exc.ArgumentError, ValueError):
         raise BadInput(f"the database must be a URL, {_EXAMPLES}") from None
-    if "@" in (url.host or ""):  # The rest of a password, which messages would show as the host.
+    if "@" in (url.host or ""):  # Part of the password was taken for the host, and messages would show it.
         raise BadInput("write an @ in the database URL's user or password as %40")
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         return url.set(drivername="postgresql+psycopg")
@@ -64,12 +64,12 @@ def _make_url(text: str) -> URL:
         hosts.append(parts[1].strip("[]"))
         ports.append(str(int(parts[2])) if parts[2] else "")
     url = make_url(start + end).set(host=",".join(hosts))
-    # The query is what connects, and the host is for messages.
+    # The driver connects by the URL's query. The host is only shown in messages.
     return url.set(query={"host": ",".join(hosts), "port": ",".join(ports), **url.query})
 
 
 def describe(url: URL) -> str:
-    """The URL for a message. Its query may hold secrets too."""
+    """The URL for a message: without its password, and without its query, which may hold secrets too."""
     return url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
 
 

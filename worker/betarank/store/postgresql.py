@@ -1,8 +1,8 @@
 """What is particular to PostgreSQL: time limits, fail-overs, and columns sent as arrays.
 
 Behind a pooler such as PgBouncer, the site's own programs get our connections between our transactions, so
-nothing of ours may outlast a transaction. Every setting is therefore `SET LOCAL`. We name the session and keep
-prepared statements only on a connection that leads straight to the server.
+nothing of ours may outlast a transaction. Every setting is therefore `SET LOCAL`. We name the session and
+keep prepared statements only on a connection that leads straight to the server.
 """
 
 import struct
@@ -22,15 +22,17 @@ from sqlalchemy.engine import ExceptionContext
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
 
-# Seconds for one statement. The writer's hold a bounded number of rows, and take well under one.
+# Seconds for one statement. The writer's statements have a bounded number of rows, and take under a second.
 STATEMENT_SECONDS = 30
 # Seconds for a statement over a whole table, in a migration, a rebuild or a check.
 _WHOLE_TABLE_SECONDS = 3600
-# Seconds by which the client outwaits the server's own limit, before it takes the server for frozen.
+# Seconds that the client waits beyond the server's own limit, before it decides that the server is frozen.
 _GRACE_SECONDS = 5
-# Seconds that a silent writer keeps its locks. The partition's next owner outwaits this in one statement.
+# Seconds that a writer may be idle in a transaction, holding its locks. This is less than a statement may
+# wait, so the partition's next owner gets the locks at its first try.
 _WRITER_IDLE_SECONDS = 10
-# Seconds that a silent reader holds back vacuum. A live one may compile kernels or build a partition's rows.
+# Seconds that a reader may be idle in a transaction, which holds back vacuum. It is long, because between
+# two statements a reader may compile kernels, or `verify` may build a partition's rows.
 _READER_IDLE_SECONDS = 600
 # Seconds that a connection to a standby is used, before we look for the primary again.
 _STANDBY_SECONDS = 5
@@ -167,7 +169,7 @@ def _connect(options: dict[str, Any]) -> _Connection:
 
 
 def _is_direct(connection: _Connection) -> bool:
-    """On connecting, a server tells its process id. A pooler makes one up, as it has no one server process."""
+    """Whether there is no pooler. A server tells a new client its process id, and a pooler makes one up."""
     return connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
 
 
@@ -177,11 +179,12 @@ def _begin_statements(writes: bool, search_path: Sequence[str]) -> str:
         "statement_timeout": f"{STATEMENT_SECONDS}s",
         "idle_in_transaction_session_timeout": f"{_WRITER_IDLE_SECONDS if writes else _READER_IDLE_SECONDS}s",
         "jit": "off",
-        # A reader's statements have one plan whatever their values, and planning takes longer than a page does.
+        # A reader's plans don't depend on the values, and planning takes longer than reading a page.
         "plan_cache_mode": "force_custom_plan" if writes else "force_generic_plan",
     }
     if not writes:
-        # Statistics lag behind a group that has just grown, and would have all of it read for one page.
+        # Force the use of indexes. The planner's statistics lag behind a group that has just grown, and it
+        # would otherwise read and sort the whole group for one page.
         for step in ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin"):
             settings[f"enable_{step}"] = "off"
     return "; ".join(

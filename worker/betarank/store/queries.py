@@ -11,7 +11,6 @@ import numpy as np
 from sqlalchemy import Connection, CursorResult, TextClause
 
 from betarank.columns.arrays import Ints
-from betarank.columns.texts import Texts
 from betarank.errors import Failure
 from betarank.order.created import UNDATED
 from betarank.store import schema, statements
@@ -19,7 +18,7 @@ from betarank.store.database import Mark, read_mark
 from betarank.store.engines import describe, make_engine, parse_url, transaction, whole_table_time
 from betarank.store.tables import FORMAT
 
-# Rows of a whole partition that are fetched at once: at most 5 MB.
+# Rows that are fetched at once when a whole partition is read: at most 5 MB.
 _STREAMED_ROWS = 5000
 
 
@@ -40,20 +39,6 @@ class Comment(msgspec.Struct, array_like=True, frozen=True, gc=False):
 _comments_from_json = msgspec.json.Decoder(list[Comment]).decode
 
 
-class Comments(NamedTuple):
-    comment: Texts
-    up: Ints
-    down: Ints
-    tier: Ints
-    sort_key: Ints
-    weight: Ints
-    created: Ints
-
-    def rows(self, which: Ints) -> list[Comment]:
-        numbers = (column[which].tolist() for column in self[1:])
-        return list(map(Comment, self.comment.take(which).strings(), *numbers))
-
-
 class PartitionHead(NamedTuple):
     """What the read API needs of a partition's row in `betarank_marks`."""
 
@@ -66,12 +51,13 @@ class PartitionHead(NamedTuple):
 
 
 class Source(NamedTuple):
-    """What ranked a thread, and the checkpoint that SQL has reached on its partition."""
+    """What a page says about its group apart from the comments."""
 
     partition: int
     method: str
     prior: tuple[int, int]
     version: int
+    """The checkpoint that SQL has reached on the partition."""
     closed: bool
     total: int
     """The visible comments of the group that was asked about."""
@@ -106,13 +92,13 @@ class Ranked(NamedTuple):
 
 
 class Reader:
-    """Connections of its own, which never write."""
+    """A pool of read-only connections. Any Python thread may take a snapshot."""
 
     def __init__(self, url: str, connections: int = 1) -> None:
         self._engine = make_engine(parse_url(url), connections, writes=False)
         self.name = describe(self._engine.url)
         self.format = FORMAT
-        """The stored format that snapshots expect. Their `is_set_up` corrects it."""
+        """The stored format that statements are written for. `Snapshot.is_set_up` corrects it."""
 
     @property
     def file_is_missing(self) -> bool:
@@ -129,7 +115,7 @@ class Reader:
             yield Snapshot(self, connection)
 
     def close(self) -> None:
-        """The next snapshot connects again."""
+        """Close the idle connections. The reader stays usable, as the next snapshot connects again."""
         self._engine.dispose()
 
 
@@ -141,11 +127,11 @@ class Snapshot:
         # What has been read once, or ahead of its use. It can't change within a snapshot.
         self._heads: dict[int, PartitionHead] | None = None
         self._sources: dict[GroupId, Source | None] = {}
-        self._best: dict[tuple[GroupId, bool], tuple[int, list[Comment]]] = {}
-        """By group and `with_removed`: the limit that was asked for, and the comments found."""
+        self._read_ahead: dict[tuple[str, GroupId], tuple[int, list[Comment]]] = {}
+        """By statement and group: the limit that was asked for, and the comments found."""
 
     def is_set_up(self, prefix: str | None = None) -> bool:
-        """Whether a worker has made the tables. `Failure` if it was a newer one, or of another prefix."""
+        """Whether a worker has made the tables. Raises `Failure` for a newer format or another prefix."""
         if (stored := schema.stored_format(self._connection)) is None:
             return False
         self._reader.format = stored
@@ -217,8 +203,9 @@ class Snapshot:
             self._sources[distinct[at]] = source
 
     def threads(self, start: str, after: str, groups: int) -> ThreadBlock:
-        """By id, the threads after this one that begin with `start`, as far as so many groups reach."""
-        # No id holds a control character, and none is long enough to pass `last`.
+        """The threads whose ids follow `after` and begin with `start`, among the next `groups` groups."""
+        # No id holds a control character, so none sorts between `after` and `first`. And no id that begins
+        # with `start` is long enough to sort after `last`.
         first, last = max(start, after + "\x01"), start + "\U0010ffff" * 64
         end, count, ids, totals = self._run(statements.THREADS, first=first, last=last, limit=groups).one()
         return ThreadBlock(ids.split("\n") if ids else [], _numbers(totals), end if count == groups else None)
@@ -234,7 +221,7 @@ class Snapshot:
         return lineage
 
     def positions(self, thread: str, comments: list[str], menu_method: str | None = None) -> dict[str, int]:
-        """Of visible comments in their groups, from 1: in the stored order, or in one of the sort menu."""
+        """Where these visible comments stand in their groups, from 1: as stored, or by the sort menu."""
         return self._by_id(statements.positions(menu_method), thread=thread, ids=_json(comments))
 
     def reply_totals(self, thread: str, parents: list[str]) -> dict[str, int]:
@@ -259,29 +246,39 @@ class Snapshot:
 
         Removed ones, if they are asked for, follow the visible ones and have a tally of zeros.
         """
-        group = thread, parent
         if not after:
-            limit_read, found = self._best.get((group, with_removed), (0, []))
-            if limit <= limit_read:
-                return found[:limit]
-        found = []
-        for condition in (statements.TIED_AFTER, statements.WORSE) if after else ("true",):
+            return self._first(statements.best(with_removed, "true"), (thread, parent), limit)
+        found: list[Comment] = []
+        for condition in (statements.TIED_AFTER, statements.WORSE):
             query = statements.best(with_removed, condition)
-            found += self._comments(query, [group], limit - len(found), after)[group]
+            found += self._comments(query, [(thread, parent)], limit - len(found), after)[thread, parent]
         return found
 
     def read_best(self, groups: list[GroupId], limit: int, *, with_removed: bool = False) -> None:
         """Read in one statement what `best` will give for each of these, up to this limit."""
-        if groups:
-            found = self._comments(statements.best(with_removed, "true"), list(set(groups)), limit, None)
-            self._best |= {(group, with_removed): (limit, comments) for group, comments in found.items()}
+        self._read_first(statements.best(with_removed, "true"), groups, limit)
 
     def first_by(
         self, menu_method: str, thread: str, parent: str, limit: int, after: Comment | None
     ) -> list[Comment]:
-        """The first visible comments under one of the sort menu, or those after one with the tally it had."""
+        """The first visible comments by a method of the sort menu, or those that sort after a given one."""
         query = statements.first_by(menu_method, bool(after))
+        if not after:
+            return self._first(query, (thread, parent), limit)
         return self._comments(query, [(thread, parent)], limit, after)[thread, parent]
+
+    def read_first_by(self, menu_method: str, groups: list[GroupId], limit: int) -> None:
+        """Read in one statement what `first_by` will give for each of these, up to this limit."""
+        self._read_first(statements.first_by(menu_method, False), groups, limit)
+
+    def _first(self, query: str, group: GroupId, limit: int) -> list[Comment]:
+        limit_read, found = self._read_ahead.get((query, group), (0, []))
+        return found[:limit] if limit <= limit_read else self._comments(query, [group], limit, None)[group]
+
+    def _read_first(self, query: str, groups: list[GroupId], limit: int) -> None:
+        if groups:
+            found = self._comments(query, list(set(groups)), limit, None)
+            self._read_ahead |= {(query, group): (limit, comments) for group, comments in found.items()}
 
     def _comments(
         self, query: str, groups: list[GroupId], limit: int, after: Comment | None
@@ -302,14 +299,10 @@ class Snapshot:
         with self._connection.execute(self._executable(query), values, execution_options=options) as result:
             yield from result.partitions(_STREAMED_ROWS)
 
-    def _packed(self, query: str, /, **values: object) -> tuple[str, Ints]:
-        """A packed statement's ids, one a line, and its numbers, row after row."""
-        ids, numbers = self._run(query, **values).one()
-        return ids or "", _numbers(numbers)
-
     def _by_id(self, query: str, /, **values: object) -> dict[str, int]:
-        ids, numbers = self._packed(query, **values)
-        return dict(zip(ids.split("\n"), numbers.tolist(), strict=False))
+        """The result of a statement that gives its ids as one text and their numbers as another."""
+        ids, numbers = self._run(query, **values).one()
+        return dict(zip((ids or "").split("\n"), _numbers(numbers).tolist(), strict=False))
 
 
 def _json(ids: list[str] | list[GroupId]) -> str:

@@ -16,7 +16,7 @@ from betarank.store.engines import describe, make_engine, parse_url
 BATCH_ROWS = 10_000
 # Seconds to wait for a batch before the server counts as frozen. The first may follow a huge join or sort.
 _BATCH_SECONDS = 6 * 3600
-# Steps of SQLite's machine between two looks for a Ctrl-C: some milliseconds.
+# Steps of SQLite's virtual machine between two checks for a Ctrl-C, which take some milliseconds.
 _STEPS_BETWEEN_SIGNALS = 1_000_000
 
 _ONLY_READS = "The query must be one SELECT that only reads."
@@ -33,7 +33,7 @@ _SIGNS_OF_A_WRITE = (
 # The classes of SQLSTATE for which the query is at fault: wrong data, syntax, names or privileges.
 _QUERY_STATES = ("0A", "21", "22", "25006", "25001", "3F", "42")
 
-# Our own readers' settings suit our own statements. The user's is planned and limited as the site has it.
+# Undoes the settings that suit our own statements, so the user's query has the site's planner and time limit.
 _SITES_SETTINGS = """
     SELECT set_config(name, reset_val, true) FROM pg_settings
     WHERE starts_with(name, 'enable_') OR name IN ('jit', 'statement_timeout');
@@ -87,7 +87,7 @@ class Query:
             stack.callback(engine.dispose)
             with self._explaining(driver_error):
                 connection = engine.connect()
-                stack.callback(_quietly, connection.close)  # Which rolls back.
+                stack.callback(_quietly, connection.close)  # Closing rolls the transaction back.
                 connection.begin()
                 cursor = (_sqlite_cursor if self._is_sqlite else _postgresql_cursor)(connection)
                 stack.callback(_quietly, cursor.close)

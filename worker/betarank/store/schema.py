@@ -32,7 +32,10 @@ def stored_format(connection: Connection) -> str | None:
 
 @contextmanager
 def expecting(expected: str, engine: Engine) -> Iterator[None]:
-    """A restored backup can have an older format, in which statements fail until a worker migrates it."""
+    """Turn a failed statement into `Unavailable` if the tables are not in the expected format.
+
+    A restored backup can have an older one. That passes, as a worker soon migrates the tables.
+    """
     try:
         yield
     except Failure as failure:
@@ -98,7 +101,7 @@ def _check_encoding(connection: Connection) -> None:
 
 
 def _drop_remains(connection: Connection) -> None:
-    """With a table gone, the marks would vouch for rows that are not there."""
+    """Drop what is left of an incomplete set of tables, whose marks would claim rows that are missing."""
     connection.exec_driver_sql(f"DROP VIEW IF EXISTS {VIEW}")
     for name in _present(connection):
         connection.exec_driver_sql(f"DROP TABLE {name}")

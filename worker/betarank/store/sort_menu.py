@@ -19,7 +19,7 @@ _HEAT = f"""(
     + CASE {{created}} WHEN {UNDATED} THEN 0 ELSE CAST({{created}} AS {_FLOAT}) / {HOT_MILLISECONDS} END)"""
 _WEIGHT = "CASE {up} WHEN 0 THEN -{down} ELSE {up} + {down} END"
 
-# Every term ascends, so that rows can be compared by them as a whole.
+# Each term sorts in ascending order, so that two rows can be compared with a single `<`.
 _TERMS = {
     "new": f"CASE {{created}} WHEN {UNDATED} THEN 1 ELSE -{{created}} END",
     "old": "{created}",

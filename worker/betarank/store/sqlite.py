@@ -17,11 +17,11 @@ from betarank.errors import Failure
 
 # Seconds to wait for a lock that another program holds on the file.
 _LOCK_SECONDS = 10
-# Bytes of pages in the writer's cache: enough for the threads that are getting votes.
+# Bytes in the writer's cache of the file: enough for the threads that are getting votes.
 CACHE_BYTES = 2**25
 _WRITER_SESSION = f"""
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = NORMAL;           -- Commits lost in a power cut take their marks along.
+    PRAGMA synchronous = NORMAL;           -- A power cut loses rows only together with their mark.
     PRAGMA cache_size = -{CACHE_BYTES >> 10};
     PRAGMA journal_size_limit = 67108864;  -- Bytes that the log shrinks to after a rebuild.
 """

@@ -21,8 +21,8 @@ _IN_WANTED = "thread = wanted.thread_id AND parent = wanted.parent_id"
 
 _TABLES = {
     FORMAT: {"comments": comments.name, "groups": groups.name, "recent_writes": "recent_writes"},
-    # `serve` and `show` may be upgraded before the workers, which migrate the tables. These also work
-    # just after that, before the reader has noticed.
+    # `serve` and `show` may be upgraded before the workers have migrated the tables, so they can read the old
+    # format too. These forms also work on migrated tables, for the moment until the reader notices.
     "0001": {
         "comments": f"""(
             SELECT thread, comment, parent, up, down, tier, sort_key, weight, {UNDATED} AS created
@@ -31,9 +31,13 @@ _TABLES = {
         "recent_writes": "NULL",
     },
 }
-# `given` is the ids in the JSON array `:ids`, each with its index there. `removed_reply` is one step down
-# from each, and `named` joins the comment of that id. Their forms leave the planner no choice but a look-up.
-# `by_order_index` and `in_index_order` are each database's hint not to read a whole thread for one group.
+# The parts that differ between the databases. Their forms leave the planner no choice but an index look-up.
+# - `given`: a table of the ids in the JSON array `:ids`, each with its index `at` in that array.
+# - `wanted`: the same for the pairs of a thread and a parent in `:groups`.
+# - `json_row`: one comment as a JSON array, in the order of `queries.Comment`'s fields.
+# - `removed_reply`: a join from each given id to its removed direct replies.
+# - `named`: a join from each given id to the comment with that id.
+# - `by_order_index`, `in_index_order`, `pins_first`: hints to read one group, and not its whole thread.
 _DIALECTS = {
     "sqlite": {
         "concat": "group_concat",
@@ -42,7 +46,8 @@ _DIALECTS = {
         "pins_first": "-tier",  # SQLite sorts faster when it takes no part of the order from the index.
         "given": "(SELECT value AS id, key AS at FROM json_each(:ids)) AS given",
         "wanted": """(
-            SELECT json_extract(value, '$[0]') AS thread_id, json_extract(value, '$[1]') AS parent_id, key AS at
+            SELECT json_extract(value, '$[0]') AS thread_id, json_extract(value, '$[1]') AS parent_id,
+                   key AS at
             FROM json_each(:groups)) AS wanted""",
         "json_row": f"json_array(comment, {_NUMBERS})",
         "removed_reply": _REMOVED_REPLIES,
@@ -79,15 +84,16 @@ def executable(statement: str, dialect: str, stored_format: str) -> TextClause:
     return text(statement.format(**tables, **parts))
 
 
-def _packed(query: str, id_column: str, *number_columns: str) -> str:
-    """All of a query's rows as two texts. A driver would take the GIL for each row and make objects of it."""
-    numbers = " || ' ' || ".join(f"CAST({name} AS TEXT)" for name in number_columns)
+def _packed(query: str, id_column: str, number_column: str) -> str:
+    """A query's ids as one text and its numbers as another. A driver would take the GIL for each row."""
+    numbers = f"CAST({number_column} AS TEXT)"
     return f"SELECT {{concat}}({id_column}, '\n'), {{concat}}({numbers}, ' ') FROM ({query}) AS found"
 
 
 def _for_each_group(query: str) -> str:
     """For each wanted group, its index and the query's comments as JSON, or NULL if there are none."""
-    return f"SELECT at, (SELECT '[' || {{concat}}({{json_row}}, ',') || ']' FROM ({query}) AS found) FROM {{wanted}}"
+    as_json = "'[' || {concat}({json_row}, ',') || ']'"
+    return f"SELECT at, (SELECT {as_json} FROM ({query}) AS found) FROM {{wanted}}"
 
 
 def _of_group(column: str, thread: str, parent: str) -> str:
@@ -114,7 +120,7 @@ def best(with_removed: bool, condition: str) -> str:
 
 @cache
 def first_by(method: str, goes_on: bool) -> str:
-    """The database passes over the group once, and keeps only the first so far."""
+    """A page by the sort menu. The database reads the whole group once, and holds only a page of it."""
     condition = "true"
     if goes_on:
         last = sort_menu.place(method, "CAST(:{} AS BIGINT)", ":comment")
@@ -129,7 +135,7 @@ def first_by(method: str, goes_on: bool) -> str:
 
 @cache
 def positions(menu_method: str | None) -> str:
-    """Each is a count of the siblings ahead."""
+    """The position of each given comment, which is one more than the number of its siblings ahead."""
     if menu_method:
         own = sort_menu.place(menu_method, "named.{}", "named.comment")
         ahead = [f"{_VISIBLE} AND {sort_menu.place(menu_method)} < {own}"]
@@ -147,7 +153,7 @@ def positions(menu_method: str | None) -> str:
     return _packed(f"SELECT id, 1 + {counts} AS place FROM {{given}} {{named}}", "id", "place")
 
 
-# A loop of parents goes round until the limit.
+# A comment and its ancestors. If the parents form a loop, the walk goes round it until the limit.
 LINEAGE = f"""
     WITH RECURSIVE walk(id, steps) AS (
         SELECT id, 1 FROM {{given}}
@@ -178,7 +184,7 @@ PARTITION_ROWS = f"""
     SELECT thread, parent, comment, up, down FROM {comments} WHERE partition = :partition AND {_VISIBLE}
     ORDER BY thread, parent, {_BEST_FIRST}"""
 MARKS = f"SELECT partition, identity, checkpoint FROM {marks}"
-# It names every table that a page needs, so it fails if one is missing or may not be read.
+# The WHERE is always true. It names the other tables, so that this fails if one is missing or forbidden.
 HEADS = f"""
     SELECT partition, checkpoint, method, prior_up, prior_down, {{recent_writes}} FROM {marks}
     WHERE NOT EXISTS (SELECT 1 FROM {comments}, {groups} WHERE false)"""
@@ -187,7 +193,8 @@ SOURCES = f"""
            {_of_group("closed", "wanted.thread_id", "''")},
            {_of_group("total", "wanted.thread_id", "wanted.parent_id")}
     FROM {{wanted}}"""
-# A thread's top level is the first of its groups, so the next block may skip the rest of the last thread.
+# The threads in a block of groups. A thread's top level sorts first among its groups, so the next block can
+# begin after this one's last thread, even if some of that thread's groups were not read.
 THREADS = f"""
     SELECT max(thread), count(*),
            {{concat}}(CASE WHEN parent = '' AND total > 0 THEN thread END, '\n'),

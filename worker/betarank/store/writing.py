@@ -22,8 +22,8 @@ _statement = lru_cache(text)
 _FIRST_MARK = """
     INSERT INTO {marks}
         (partition, identity, checkpoint, newest, writes, method, prior_up, prior_down, recent_writes)
-    VALUES
-        (:partition, :identity, :checkpoint, :newest, :writes, :method, :prior_up, :prior_down, :recent_writes)
+    VALUES (:partition, :identity, :checkpoint, :newest, :writes, :method, :prior_up, :prior_down,
+            :recent_writes)
     ON CONFLICT DO NOTHING"""
 _NEXT_MARK = """
     UPDATE {marks}
@@ -34,7 +34,7 @@ _NEXT_MARK = """
 
 
 def move_mark(connection: Connection, since: Mapping[str, object] | None, row: dict[str, object]) -> bool:
-    """Write a partition's row of `betarank_marks` if it still has these values, or with None if it is absent."""
+    """Write a partition's mark if it is still `since`, where None means absent. Returns whether it was."""
     values = row | {f"since_{name}": value for name, value in (since or {}).items()}
     move = (_NEXT_MARK if since else _FIRST_MARK).format(marks=_full_name(connection, marks))
     return bool(connection.execute(_statement(move), values).rowcount)

@@ -1,7 +1,7 @@
 """Answers that are kept until SQL changes their thread.
 
-Every request still reads the marks, in a snapshot that began after it arrived. They list the threads that were
-written lately (see `store/recent_writes.py`), so a kept answer is never older than a new one would be.
+Every request still reads the marks, in a snapshot that began after it arrived. They list the threads that
+were written lately (see `store/recent_writes.py`), so a kept answer is never older than a new one would be.
 """
 
 import threading
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from betarank.store import recent_writes
 from betarank.store.queries import PartitionHead
 
-# Bytes that an answer's key and its Python objects take: two ids of the greatest length, and about 600.
+# Bytes that are allowed for an answer's key, with two ids of the greatest length, and for its Python objects.
 _OVERHEAD_BYTES = 1200
 
 

@@ -1,23 +1,26 @@
-"""The read API's pages, each answer from one snapshot of SQL. They run in a pool, off the event loop."""
+"""Building the pages of the read API, with their nested replies, from one snapshot of SQL."""
+
+from collections import defaultdict
 
 import numpy as np
 from aiohttp import web
+from msgspec import convert
 from msgspec.structs import asdict
 
 from betarank.beta.chance import chances
 from betarank.beta.interval import credible_interval
 from betarank.beta.median import median_odds
 from betarank.order.created import UNDATED
-from betarank.order.methods import Method
+from betarank.order.methods import SORT_MENU, Method
 from betarank.state.sql_rows import PINNED, REMOVED
-from betarank.store.queries import Comment, Snapshot, Source
-from betarank.web.budget import Budget
+from betarank.store.queries import Comment, GroupId, Snapshot, Source
+from betarank.web.budget import SCANNED_MAX, Budget
 from betarank.web.cursor import Cursor
 from betarank.web.paging import order_of
 from betarank.web.placeholders import Placeholders
 from betarank.web.shapes import Entry, Page, Pages, RankingQuery, RankingsQuery, Replies
 
-# Comments in the top levels of many threads together: a page of the default size for the most threads.
+# Top-level comments in one answer of `/rankings`: enough for 100 threads at the default limit.
 TOP_LEVELS_MAX = 10_000
 
 _INTERVAL_MASS = 0.9
@@ -29,7 +32,7 @@ def ranking(snapshot: Snapshot, query: RankingQuery, budget: Budget) -> Page:
 
 def rankings(snapshot: Snapshot, query: RankingsQuery, budget: Budget) -> Pages:
     options = asdict(query) | {"limit": min(query.limit, TOP_LEVELS_MAX // len(query.thread))}
-    queries = [RankingQuery(**options | {"thread": thread}) for thread in query.thread]
+    queries = [convert(options | {"thread": thread}, RankingQuery) for thread in query.thread]
     read_ahead(snapshot, queries)
 
     def page(alone: RankingQuery) -> Page:
@@ -42,20 +45,28 @@ def rankings(snapshot: Snapshot, query: RankingsQuery, budget: Budget) -> Pages:
 
 
 def read_ahead(snapshot: Snapshot, queries: list[RankingQuery]) -> None:
-    """Read what these pages begin with in two statements, where each page would take two of its own."""
+    """Read the first comments of many first pages together, as each page would take two statements.
+
+    It only saves time: a page reads for itself whatever it does not find in the snapshot.
+    """
+    if len(queries) < 2:
+        return
     snapshot.read_sources((query.thread, query.parent) for query in queries)
-    # Pages with a `depth` may need removed comments too. A page reads one comment more, to see if more follow.
-    wanted = [
-        query
-        for query in queries
-        if not query.cursor
-        and query.depth is None
-        and (source := snapshot.source(query.thread, query.parent))
-        and query.method in (None, source.method)
-    ]
-    if wanted:
-        limit = max(query.limit for query in wanted) + 1
-        snapshot.read_best([(query.thread, query.parent) for query in wanted], limit)
+    limit = max(query.limit for query in queries) + 1  # A page reads one comment more, to see if more follow.
+    stored: dict[bool, list[GroupId]] = defaultdict(list)
+    by_menu: dict[str, list[GroupId]] = defaultdict(list)
+    scanned = 0
+    for query in queries:
+        if not (source := snapshot.source(query.thread, query.parent)):
+            continue
+        if query.method in (None, source.method):
+            stored[query.depth is not None].append((query.thread, query.parent))
+        elif query.method in SORT_MENU and (scanned := scanned + source.total) <= SCANNED_MAX:
+            by_menu[query.method].append((query.thread, query.parent))
+    for with_removed, groups in stored.items():
+        snapshot.read_best(groups, limit, with_removed=with_removed)
+    for method, groups in by_menu.items():
+        snapshot.read_first_by(method, groups, limit)
 
 
 def source_of(snapshot: Snapshot, thread: str, parent: str = "") -> Source:
@@ -78,7 +89,7 @@ class _PageBuilder:
         self._cursor = (
             Cursor.decode(query.cursor, self._listing(query.parent)) if query.cursor else Cursor.new()
         )
-        # The salt is in every cursor of this reader, so a draw with no seed lasts while they page.
+        # With no seed, `thompson` draws by the cursor's salt, which stays the same from page to page.
         seed = int.from_bytes(self._cursor.salt) if query.seed is None else query.seed
         self._placeholders = Placeholders(snapshot, query.thread, budget)
         self._order = order_of(snapshot, query.thread, source, self._name, seed, budget)
@@ -94,7 +105,8 @@ class _PageBuilder:
         )
 
     def _nest(self, entries: list[Entry], depth: int) -> None:
-        start, listed = Cursor(self._cursor.salt), {self._query.parent}  # `listed` ends a loop of parents.
+        """Add replies level by level. No group is listed twice, even if the parents form a loop."""
+        start, listed = Cursor(self._cursor.salt), {self._query.parent}
         for level in range(depth + 1):
             totals = self._placeholders.reply_totals([entry.comment for entry in entries])
             if level < depth and self._name == self._source.method:
@@ -134,11 +146,12 @@ class _PageBuilder:
         return entries, cursor.past(found[:limit], stopped_at).encode(self._listing(parent))
 
     def _listing(self, parent: str) -> tuple[object, ...]:
+        """What a cursor is valid for."""
         return self._query.thread, parent, self._name, self._query.seed
 
 
 def _explain(entries: list[Entry], visible: list[Comment], prior: tuple[int, int]) -> None:
-    """`visible` are the entries' own comments, and the one after them if there is one."""
+    """Fill in the statistics. `visible` has the entries' comments, then the next comment if there is one."""
     up = np.array([comment.up for comment in visible], np.int64)
     down = np.array([comment.down for comment in visible], np.int64)
     low, high = credible_interval(up, down, prior, _INTERVAL_MASS)

@@ -2,24 +2,25 @@
 
 from aiohttp import web
 
-# Comments and groups in a response, past which no more replies are nested; each group takes a query or two.
+# Comments and groups in a response, past which no more replies are nested. A group can take a query or two.
 # Levels are filled from the top, and a group that finds no room keeps its total and its cursor.
 ENTRIES_MAX = 2000
 GROUPS_MAX = 200
-# Comments that the database passes over for the sort menu: the largest thread at the default --memory.
+# Comments that the database may sort for the sort menu. The largest thread at the default --memory fits.
 SCANNED_MAX = 1_000_000
 # Comments to rank by any other method than the worker's, which means reading them all.
 RERANKED_MAX = 200_000
 # The share of --memory that the ids of one such group may take. At 1 GiB, the longest ids fit.
 IDS_SHARE = 1 / 20
-# Removed comments to read, and the queries for them: about what the largest page costs.
+# Removed comments that the search for placeholders may read, and its queries. Together they cost about as
+# much as the largest page.
 REMOVED_MAX = 10_000
 QUERIES_MAX = 400
 
 
 class Budget:
     def __init__(self, memory: int) -> None:
-        """`memory` is the setting."""
+        """`memory` is the value of --memory, in bytes."""
         self._id_bytes_max = int(memory * IDS_SHARE)
         self._entries = self._groups = self._scanned = self._reranked = self._removed = self._queries = 0
 
@@ -60,7 +61,7 @@ class Budget:
             )
 
     def hold_ids(self, size: int) -> None:
-        """The bytes of those that are ranked together."""
+        """Refuse to rank comments whose ids take this many bytes, if that is too many."""
         if size > self._id_bytes_max:
             raise web.HTTPUnprocessableEntity(
                 text=f"this group's ids take over {self._id_bytes_max >> 20} MiB: to rank them by a "

@@ -22,8 +22,9 @@ _SALT_BYTES = _CHECK_BYTES = 4
 
 class Cursor(NamedTuple):
     salt: bytes
-    """Keys the hashes, so that nobody can pick ids that collide."""
+    """It is mixed into the hashes, so that nobody can choose ids that collide."""
     seen: bytes = b""
+    """The hashes of the ids that have been shown, end to end."""
     after: Comment | None = None
     """Where to go on from, once no more can be remembered or a search for placeholders has stopped short."""
 
@@ -68,7 +69,7 @@ class Cursor(NamedTuple):
         raise BadInput("the cursor is damaged, or belongs to another thread, parent, method or seed")
 
     def _is_sound(self) -> bool:
-        """The check is no secret, so a cursor's values may be anything."""
+        """Whether SQL can take these values. Anyone can compute the checksum, and so make up a cursor."""
         if last := self.after:
             tally_fits = 0 <= min(last.up, last.down) <= max(last.up, last.down) <= 2 * COUNT_MAX
             numbers_fit = tally_fits and min(last.tier, last.created) >= 0 and max(astuple(last)[1:]) < 2**63

@@ -1,4 +1,4 @@
-"""From a parsed request to the bytes of its answer: which pool it waits in, and what it shares with others."""
+"""From a parsed request to its answer's bytes: which pool it waits in, and what it shares with others."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -16,7 +16,7 @@ from betarank.web.budget import Budget
 from betarank.web.pool import Pool
 from betarank.web.shapes import CommentQuery, Query, RankingQuery, RankingsQuery, ThreadsQuery
 
-# Python threads, each with a connection. They share the GIL with the votes, so more would only take from those.
+# Python threads, each with a connection. They share the GIL with the votes, so more would only slow those.
 # Each kind of work has its own, and never holds up a cheaper kind: plain first pages, other look-ups in an
 # index, a pass that the database makes over many rows, and reading a whole group to rank it here.
 _PLAIN_AT_ONCE, _INDEX_AT_ONCE, _SCANS_AT_ONCE, _RERANKS_AT_ONCE = 1, 2, 2, 1
@@ -33,7 +33,7 @@ class Dispatcher:
         memory: int,
         cache_bytes: int,
     ) -> None:
-        """`is_stored_method` only chooses a pool. An answer goes by the method that its own snapshot holds."""
+        """`is_stored_method` only chooses a pool. An answer goes by the method in its own snapshot."""
         self._snapshot, self._is_stored_method, self._memory = snapshot, is_stored_method, memory
         self._cache = AnswerCache(cache_bytes)
         self._plain = Pool(self._answer_all, _PLAIN_AT_ONCE, _BATCH_MAX)

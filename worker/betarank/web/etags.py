@@ -3,14 +3,14 @@
 import re
 from hashlib import blake2b
 
-# A `version` rises with other threads, and a cursor has a random salt. A `next` of null stays in. No id can
-# match, as JSON escapes the quotes inside a string.
+# What the tag leaves out: `version`, which rises with other threads, and the text of cursors, which has a
+# random salt. No id can match, as JSON escapes the quotes inside a string.
 _INCIDENTAL = re.compile(rb',"(?:version":\d+|next":"[\w-]*")')
 _QUOTED = re.compile(r'"[^"]*"')
 
 
 def of(answer: bytes) -> str:
-    """It is weak, as two answers with one tag can differ in their bytes.
+    """The tag of an answer. It is weak, as two answers with one tag can differ in their bytes.
 
     >>> of(b'{"total":1,"version":7,"next":"abc"}') == of(b'{"total":1,"version":8,"next":"xyz"}')
     True

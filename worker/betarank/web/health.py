@@ -3,7 +3,7 @@
 from betarank.bridge.status import BridgeStatus
 from betarank.stream.status import Status
 
-# Seconds without a move of the loop. Compiling the kernels on a cold start takes a good part of this.
+# Seconds for which the main loop may make no progress. Compiling the kernels can take a good part of this.
 STALL_SECONDS = 60
 # Seconds of failing SQL: longer than a deadlock or a fail-over, which the writer rides out.
 SQL_FAULT_SECONDS = 10
@@ -15,7 +15,7 @@ def not_live(status: Status | BridgeStatus, now: float) -> list[str]:
 
 
 def not_ready(status: Status, now: float) -> list[str]:
-    """Readers need only SQL. The first recovery counts too, as it paces a rolling restart."""
+    """Readers need only SQL. The first recovery counts too, so that a rolling restart waits for it."""
     reasons = [] if status.assigned else ["the worker has not joined its group"]
     if not status.recovered:
         reasons += [f"partition {number} is recovering" for number in status.recovering]

@@ -115,7 +115,7 @@ class _StatusCollector(Collector):
 
 
 def _by_reason(name: str, meaning: str, reasons: Iterable[str], counts: Mapping[str, int]) -> Metric:
-    """With every series from the start, as Prometheus sees no rise in one that has just appeared."""
+    """Every reason has a series from the start, as Prometheus sees no rise in a series that is new."""
     family = CounterMetricFamily(name, meaning, labels=["reason"])
     for reason in reasons:
         family.add_metric([str(reason)], counts.get(reason, 0))

@@ -14,7 +14,7 @@ from betarank.order.arrange import arrange
 from betarank.order.groups import Places
 from betarank.order.methods import SORT_MENU, Method
 from betarank.state.sql_rows import LISTED, PINNED, REMOVED
-from betarank.store.queries import Comment, Comments, Link, Snapshot, Source
+from betarank.store.queries import Comment, Link, Snapshot, Source
 from betarank.web.budget import Budget
 from betarank.web.cursor import Cursor
 from betarank.web.placeholders import Placeholders
@@ -24,8 +24,26 @@ _READ_AT_ONCE = 10_000
 # Removed comments read at once, in the search for those that lead to a reply.
 _REMOVED_AT_ONCE = 1000
 
+# It sorts after every visible comment and before every removed one.
 _BELOW_THE_VISIBLE = Comment("", 0, 0, LISTED, sort_key=-(2**63), weight=0)
+# Only one group is held in memory at a time, even if a request came to another pool than the one for this.
 _one_ranking_at_a_time = threading.Lock()
+
+
+class Comments(NamedTuple):
+    """Many of `Comment`, as columns."""
+
+    comment: Texts
+    up: Ints
+    down: Ints
+    tier: Ints
+    sort_key: Ints
+    weight: Ints
+    created: Ints
+
+    def rows(self, which: Ints) -> list[Comment]:
+        numbers = (column[which].tolist() for column in self[1:])
+        return list(map(Comment, self.comment.take(which).strings(), *numbers))
 
 
 class Unseen(NamedTuple):
@@ -43,7 +61,7 @@ class StoredOrder:
     def unseen(
         self, parent: str, total: int, cursor: Cursor, limit: int, placeholders: Placeholders | None
     ) -> Unseen:
-        """`total` is the number of the group's visible comments."""
+        """The best comments that the cursor has not seen. `total` counts the group's visible comments."""
         if placeholders:
             return self._with_placeholders(placeholders, parent, total, cursor, limit)
         best = self._snapshot.best(self._thread, parent, limit + cursor.remembered, after=cursor.after)
@@ -56,10 +74,10 @@ class StoredOrder:
     def _with_placeholders(
         self, placeholders: Placeholders, parent: str, total: int, cursor: Cursor, limit: int
     ) -> Unseen:
-        """Most removed comments lead to no reply, so read on until enough do, or the request may not."""
+        """Most removed comments lead to no reply, so read on until the page is full or the budget spent."""
         found: list[Comment] = []
         budget, after = self._budget, cursor.after
-        # The visible ones are always read, and one to see if more follow.
+        # The budget limits only removed comments. One more is read, to see if more follow.
         count = min(limit + cursor.remembered, total + budget.removed_left + 1)
         while count:
             read = self._snapshot.best(self._thread, parent, count, with_removed=True, after=after)
@@ -92,7 +110,7 @@ class _OtherOrder(StoredOrder, ABC):
 
     @abstractmethod
     def _best(self, parent: str, total: int, after: Comment | None, count: int) -> list[Comment]:
-        """The last comment shown takes part with the tally that it had then, and marks where to go on."""
+        """The first visible comments, or those that sort after `after` with the tally that it had."""
 
 
 class MenuOrder(_OtherOrder):
@@ -123,9 +141,9 @@ class RerankedOrder(_OtherOrder):
             start = int(positions[0]) if after else 0
             return comments.rows(order[start : start + count])
 
-    def _ranked(self, marked: dict[str, Comment | None]) -> tuple[Comments, Ints, Ints]:
-        """The replies to these parents, their order, and the position of each group's marked comment."""
-        group, comments = self._columns(self._blocks(*each) for each in marked.items())
+    def _ranked(self, sought: dict[str, Comment | None]) -> tuple[Comments, Ints, Ints]:
+        """The replies to these parents, their order, and the position of the comment given for each."""
+        group, comments = self._columns(self._blocks(*each) for each in sought.items())
         places = Places(group, comments.up, comments.down, comments.tier == PINNED, comments.created)
         order = arrange(self._method, comments.comment, places)
         firsts = np.flatnonzero(np.diff(group, prepend=-1))
@@ -143,7 +161,7 @@ class RerankedOrder(_OtherOrder):
             last = block[-1]
 
     def _columns(self, groups: Iterator[Iterator[list[Comment]]]) -> tuple[Ints, Comments]:
-        """Each comment's group by number, and the comments."""
+        """The number of each comment's group, and all the comments as columns."""
         ids, numbers = bytearray(), [np.zeros((1 + len(Comments._fields), 0), np.int64)]
         for number, blocks in enumerate(groups):
             for block in filter(None, blocks):

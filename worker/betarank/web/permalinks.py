@@ -10,9 +10,9 @@ from betarank.store.queries import Link, Snapshot
 from betarank.web.answers import entry_of, source_of
 from betarank.web.budget import Budget
 from betarank.web.paging import order_of
-from betarank.web.shapes import CommentQuery, Permalink, Standing
+from betarank.web.shapes import CommentQuery, Permalink, Standing, Tally
 
-# Ancestors in one answer, as many as a page holds. Those further up are a request for the highest away.
+# Ancestors in one answer, as many as a page holds. A client gets the rest by asking for the highest.
 ANCESTORS_MAX = 1000
 
 
@@ -40,14 +40,5 @@ def permalink(snapshot: Snapshot, query: CommentQuery, budget: Budget) -> Permal
 
 def _standing(link: Link, position: int | None) -> Standing:
     entry = entry_of(link.row)
-    return Standing(
-        comment=entry.comment,
-        parent=link.parent or None,
-        up=entry.up,
-        down=entry.down,
-        created=entry.created,
-        pinned=entry.pinned,
-        removed=entry.removed,
-        position=position,
-        total=link.total,
-    )
+    tally = {name: getattr(entry, name) for name in Tally.__struct_fields__}
+    return Standing(**tally, parent=link.parent or None, position=position, total=link.total)

@@ -33,7 +33,7 @@ class Placeholders:
         return [comment for comment, total in totals.items() if not total]
 
     def _search(self, roots: list[str]) -> None:
-        """Go down level by level. No comment is looked up twice, which ends a loop of parents."""
+        """Look for visible replies under these, level by level. No comment is looked up twice."""
         parents: dict[str, str] = {}
         level = roots
         for _ in range(LEVELS_MAX):

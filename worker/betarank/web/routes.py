@@ -31,7 +31,7 @@ from betarank.web.shapes import (
 
 log = logging.getLogger(__name__)
 
-# The share of a worker's --memory for the answers that it keeps. The rest has better uses.
+# The share of a worker's --memory for the answers that it keeps. Its state needs the rest.
 _WORKER_CACHE_SHARE = 1 / 64
 
 _PAGE = Path(__file__).with_name("page")
@@ -163,7 +163,7 @@ def _guarded(handler: Handler) -> Handler:
 
 
 def log_sql_fault(cause: str) -> None:
-    """Once a minute for each cause, however many requests fail."""
+    """Log each cause once a minute, however many requests fail. The cache on `_warn` drops the repeats."""
     _warn(cause, minute=time.monotonic() // 60)
 
 

@@ -3,7 +3,7 @@
 from betarank.store.queries import Snapshot
 from betarank.web.shapes import Thread, Threads, ThreadsQuery
 
-# Groups that one request passes over, top levels and replies alike: about a tenth of a second.
+# Rows of `betarank_groups` that one request may read, which takes about a tenth of a second.
 SEARCHED_MAX = 200_000
 # Groups that are read at once: at most 2.5 MB of ids. The first blocks are smaller, as they often suffice.
 _BLOCK_MAX = 10_000

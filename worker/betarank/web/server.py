@@ -27,14 +27,15 @@ REQUEST_BYTES_MAX = 2**17
 ALL_CLIENTS_BYTES = 2**23
 # Connections at once. They also get at most a third of the descriptors, as Kafka and SQL need theirs.
 CONNECTIONS_MAX = 512
-# Connections accepted in one turn of the loop. Those of about four turns are open before the limit applies.
+# Connections accepted in one iteration of the event loop. asyncio takes about four iterations to hand a
+# connection over, so four times this many can be open before `CONNECTIONS_MAX` counts them.
 ACCEPTS_AT_ONCE = 32
 # Seconds between two lines in the log about dropped clients.
 COMPLAINT_SECONDS = 600
 # Seconds for the answers under way when the worker stops.
 STOP_SECONDS = 0.5
 
-# aiohttp lets the last escape for some bytes in a host's name or in the header `Expect`.
+# The errors of a malformed request. aiohttp raises `UnicodeError` for some bytes in `Host` or `Expect`.
 _MALFORMED = (HttpProcessingError, web.RequestPayloadError, UnicodeError)
 
 
@@ -55,7 +56,8 @@ async def serving(address: str, routes: Sequence[web.RouteDef]) -> AsyncIterator
         except OSError as error:
             raise Failure(f"cannot listen on {address} ({error.strerror}): choose another --http") from None
         stack.callback(server.close)
-        for listener in server.sockets:  # asyncio has one number for both, but the kernel's queue is free.
+        # asyncio also uses `backlog` for the length of the kernel's queue, which should be as long as it can.
+        for listener in server.sockets:
             with listener.dup() as same:
                 same.listen(socket.SOMAXCONN)
         bound: int = server.sockets[0].getsockname()[1]
@@ -103,7 +105,7 @@ class _Clients:
 
 
 class _Connection(web.RequestHandler):
-    """Whenever it is the client's turn, a timer runs."""
+    """A connection that is dropped if the client takes too long to send a request or to read an answer."""
 
     def __init__(self, runner: web.AppRunner, clients: _Clients) -> None:
         assert runner.server
@@ -113,12 +115,13 @@ class _Connection(web.RequestHandler):
         """When it was opened or last answered."""
         self._clients, self._unanswered_bytes, self._answer_bytes = clients, 0, 0
         self._request_bytes = 0
-        """Those of the request that was last taken up, which aiohttp keeps until the next."""
+        """The size of the latest request, which aiohttp keeps in memory until the next one comes."""
         self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._wire = cast(asyncio.Transport, transport)  # aiohttp forgets it before all is sent.
-        self._wire.set_write_buffer_limits(0)  # An answer is not finished while any of it is left here.
+        # aiohttp clears its own `transport` while bytes may still be unsent, so we keep a reference.
+        self._wire = cast(asyncio.Transport, transport)
+        self._wire.set_write_buffer_limits(0)  # An answer counts as under way until the kernel has all of it.
         self._clients.add(self)
         self._allow(CLIENT_SECONDS)
         super().connection_made(transport)
@@ -177,6 +180,7 @@ class _Connection(web.RequestHandler):
         self._clients.hold(self, self._request_bytes + self._unanswered_bytes + self._answer_bytes)
 
     def _allow(self, seconds: float | None) -> None:
+        """Give the client this long from now. None stops the timer."""
         if self._timer:
             self._timer.cancel()
         self._timer = None if seconds is None else self._loop.call_later(seconds, self._time_is_up)

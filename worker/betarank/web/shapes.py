@@ -1,16 +1,17 @@
 """What the read API takes and gives. These types check the requests and make the OpenAPI description."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from betarank.events.limits import ID_BYTES_MAX
+from betarank.order.methods import ALL_METHODS
 
 # Comments in one page: as many as a cursor remembers.
 LIMIT_MAX = 1000
 # Levels of replies in one response. Deeper ones are a request away, and no screen indents them.
 DEPTH_MAX = 10
-# Threads in one request: more than a front page lists. Each takes a query.
+# Threads in one request: more than a front page lists.
 THREADS_MAX = 100
 
 _TEXT = Meta(max_length=ID_BYTES_MAX, pattern=r"^[^\x00-\x1f]*$")
@@ -18,9 +19,10 @@ _Limit = Annotated[int, Meta(ge=1, le=LIMIT_MAX)]
 _Count = Annotated[int, Meta(ge=0)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Next = Annotated[str | None, Meta(description="The `cursor` for the rest of this group; null at its end.")]
-MethodName = Literal[
-    "pairwise", "wilson", "average", "net", "thompson", "expected-rank", "new", "old", "controversial", "hot"
-]
+if TYPE_CHECKING:  # mypy takes only literals in a `Literal`.
+    MethodName = str
+else:
+    MethodName = Literal[ALL_METHODS]
 
 
 def _about(text: str) -> Meta:
@@ -78,8 +80,8 @@ class ThreadsQuery(Struct, forbid_unknown_fields=True, frozen=True):
 Query = RankingQuery | RankingsQuery | CommentQuery | ThreadsQuery
 
 
-class Entry(Struct, omit_defaults=True, gc=False):
-    """A comment, or a placeholder: a removed comment, with no tally, that leads to visible replies."""
+class Tally(Struct, omit_defaults=True):
+    """What every answer says of a comment."""
 
     comment: str
     up: _Count | None = None
@@ -87,6 +89,11 @@ class Entry(Struct, omit_defaults=True, gc=False):
     created: _Created = None
     pinned: bool = False
     removed: bool = False
+
+
+class Entry(Tally):
+    """A comment, or a placeholder: a removed comment, with no tally, that leads to visible replies."""
+
     median: Annotated[_Share | None, _about("The posterior median of its approval rate.")] = None
     interval: Annotated[tuple[_Share, _Share] | None, _about("The rate's central 90% interval.")] = None
     chance: Annotated[_Share | None, _about("That its rate is above the next comment's.")] = None
@@ -118,16 +125,10 @@ class Pages(Struct):
     rankings: list[Page]
 
 
-class Standing(Struct, omit_defaults=True, kw_only=True):
+class Standing(Tally, kw_only=True):
     """Where a comment stands among its siblings. A removed one has no tally."""
 
-    comment: str
     parent: _Parent
-    up: _Count | None = None
-    down: _Count | None = None
-    created: _Created = None
-    pinned: bool = False
-    removed: bool = False
     position: Annotated[Annotated[int, Meta(ge=1)] | None, _about("From 1; null for a removed comment.")]
     total: Annotated[_Count, _about("All its group's visible comments.")]
 

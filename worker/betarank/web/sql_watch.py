@@ -22,10 +22,10 @@ _WAYS_OUT = WAYS_OUT | {
 
 
 class SqlWatch:
-    """One thread at a time calls `look`, and any may call the rest."""
+    """Only one Python thread at a time may call `look`. Any may call the other methods."""
 
     def __init__(self, reader: Reader, prefix: str | None) -> None:
-        """With no prefix, any will do."""
+        """The database must belong to `prefix`, unless that is None."""
         self._reader, self._prefix = reader, prefix
         self._methods: set[str] = set()
         self._fault: str | None = None
@@ -35,10 +35,10 @@ class SqlWatch:
         self._has_let_us_in = self._has_been_read = False
 
     def look(self) -> None:
-        """Raises `Failure` for what no wait can mend.
+        """Check that the rankings can be read. Raises `Failure` for a fault that waiting will not end.
 
-        Wrong credentials are that only until they have worked once. After that the cause is more likely a
-        restore in progress.
+        A refused login is such a fault only if the login has never worked. Otherwise the cause is more likely
+        a restore in progress.
         """
         try:
             with self._reader.snapshot() as snapshot:
@@ -86,8 +86,8 @@ class SqlWatch:
     def _fail(self, cause: str) -> None:
         log_sql_fault(f"{self._reader.name}: {cause}")
         self._fault = cause
-        # An idle connection to a deleted SQLite file would keep that file's index of its log in use, and a
-        # worker that makes a new file would take it for its own.
+        # An idle connection to a deleted SQLite file keeps its `-shm` file in use, and a worker that creates
+        # a new database under the same name would then trust that stale file.
         self._reader.close()
 
     def _cause(self, error: Unavailable) -> str:

@@ -22,10 +22,10 @@ LOOK_SECONDS = 1
 CACHE_SHARE = 1 / 8
 
 
-def serve(settings: Settings, prefix: str | None) -> None:
-    """Returns after SIGTERM or SIGINT, perhaps with threads that still wait for SQL."""
-    sql = SqlWatch(Reader(settings.database_url, CONNECTIONS + 1), prefix)
-    sql.look()  # First, or the message about a wrong setting would wait for the kernels.
+def serve(settings: Settings, expected_prefix: str | None) -> None:
+    """Returns after SIGTERM or SIGINT, perhaps with Python threads that still wait for SQL."""
+    sql = SqlWatch(Reader(settings.database_url, CONNECTIONS + 1), expected_prefix)
+    sql.look()  # Before the kernels load, so that a wrong setting is reported at once.
     preload([warm_up])
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.enable()
@@ -45,7 +45,7 @@ async def _serve(settings: Settings, sql: SqlWatch) -> None:
         not_ready=sql.not_ready,
         registry=serve_registry(sql.unreadable_seconds),
     )
-    await loop.run_in_executor(looker, sql.look)  # The first may be a minute old, if kernels were compiled.
+    await loop.run_in_executor(looker, sql.look)  # Again, as compiling kernels can take a minute.
     async with serving(settings.http, routes_to(backend)):
         while True:
             await asyncio.sleep(LOOK_SECONDS)

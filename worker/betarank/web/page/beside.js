@@ -7,7 +7,7 @@ import { number, ordinal } from "./words.js";
 
 let items = new Map();
 
-/** `rows` are the main column's top level, by comment id. Returns the ends of the lines between the columns. */
+/** Fill the comparison's column. `rows` are the main column's top level, by id. Returns the lines between the two. */
 export function showBeside({ method, listed, total, caveat }, rows) {
   $("other").hidden = !method;
   say($("about"), method ? `By ${method}: ${METHODS.get(method).about}` : "");

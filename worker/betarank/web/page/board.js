@@ -12,7 +12,7 @@ import { TOP, View } from "./view.js";
 import { count } from "./words.js";
 
 export class Board {
-  /** What is shown, or null. */
+  /** The data that is shown, as `readMoment` gives it, or null. */
   moment = null;
   #top;
 

@@ -23,7 +23,10 @@ export function inUse(element) {
   return element.matches(":active, :focus-within") || (!selection.isCollapsed && selection.containsNode(element, true));
 }
 
-/** Make `elements` the children of `list`. Moving an element ends its use, so the others move around one in use. */
+/**
+ * Make `elements` the children of `list`. The browser drops the focus, selection or press of an element that is
+ * moved, so one that is in use stays where it is, and the others move around it.
+ */
 export function arrange(list, elements) {
   const [focused, staying] = [document.activeElement, new Set(elements)];
   const fixed = new Set([...list.children].filter(inUse));

@@ -30,7 +30,7 @@ async function search(signal) {
   const opens = entered;
   entered = false;
   if (found instanceof Fault) {
-    // With a thread open, its own notice tells of a server that is away.
+    // If a thread is open, its own notice already says that the server does not answer.
     if (text || !address().thread) say($("found"), found.message);
     return;
   }

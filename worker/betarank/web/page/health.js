@@ -5,7 +5,7 @@ import { Poll } from "./poll.js";
 import { report } from "./status.js";
 
 const REFRESH_MS = 2000;
-// Seconds for which Kafka may fail unremarked, as it does while a partition changes leader.
+// Seconds for which Kafka may fail before the page says so. It fails briefly while a partition changes leader.
 const KAFKA_GRACE_SECONDS = 2;
 
 export const health = new Poll(async (signal) => {

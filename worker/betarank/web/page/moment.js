@@ -5,7 +5,7 @@ import { TOP } from "./view.js";
 
 // Comments in the comparison. With more, its lines can't be followed.
 const COMPARED_MAX = 50;
-// Readings of both columns, in the search for two with no vote between them.
+// How often the two columns are read, at most, to get a pair with no vote between them.
 const TRIES = 4;
 // Levels that a link may open. Each is a request in every refresh.
 const ANCESTORS_MAX = 200;
@@ -19,11 +19,11 @@ const IN_FULL = { depth: 0, explain: true };
 const seed = Math.floor(Math.random() * 2 ** 32);
 
 /**
- * Read a moment: { sort, linked, time, groups, rivals, missing }.
+ * Read a moment, which is all the data of one refresh: { sort, linked, time, groups, rivals, missing }.
  *
  * `groups` has the open groups by parent. Each is a page of the API, but with `listed`, its first comments, and
  * `further`, those further down that the page must show too: open ones, the linked one and those `inUse`.
- * `missing` are the ids of such comments that the thread no longer has.
+ * `missing` are the ids of such comments that the thread no longer has. `rivals` is the comparison's column.
  *
  * While the page is paused, `held` is the moment that it shows. Only what that lacks is read.
  */
@@ -111,7 +111,7 @@ class Reading {
     return [...wanted];
   }
 
-  /** Only a page has a comment's bar, so one that no first page reaches goes without. */
+  /** Add the count of replies and the bar. Only pages give a bar, so a comment beyond the largest page has none. */
   async #inFull(found) {
     const { comment, parent, position } = found;
     if (position && position <= LIMIT_MAX) {

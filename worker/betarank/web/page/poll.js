@@ -12,7 +12,8 @@ export let paused = false;
 export function togglePause() {
   paused = !paused;
   for (const poll of polls) {
-    // An answer that is on its way would move things after the press. Only a reader's own request is made again.
+    // Abandon a request that is under way, as its answer would move rows after the pause. If the reader had
+    // asked for it, make it again.
     if (paused && !poll.asked) poll.stop();
     else poll.now();
   }

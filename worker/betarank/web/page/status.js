@@ -3,10 +3,10 @@
 import { $, say } from "./dom.js";
 import { paused } from "./poll.js";
 
-// The first that has a state gives the header's.
+// The header shows the state of the first report that has one.
 const reports = { thread: { state: "Loading" }, health: {} };
 
-/** Replace what `thread` or `health` has to say. With no `state`, it has nothing against "Live". */
+/** Replace what `thread` or `health` has to say. If neither gives a `state`, the page is "Live". */
 export function report(source, { state, notice } = {}) {
   reports[source] = { state, notice };
   showStatus();

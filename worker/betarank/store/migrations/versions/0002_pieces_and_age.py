@@ -1,7 +1,7 @@
 """Comments have a time, and threads can be closed.
 
-A checkpoint can take several transactions, so a mark also has the checkpoint of its newest rows and a count of
-the transactions. It also lists the threads that the last few of them changed.
+A checkpoint can take several transactions, so a mark also has the checkpoint of its newest rows and a count
+of the transactions. It also lists the threads that the last few of them changed.
 """
 
 from alembic import op
