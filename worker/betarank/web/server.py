@@ -74,6 +74,7 @@ class _Clients:
         self._connections: set[_Connection] = set()
         self._held: dict[_Connection, int] = {}
         """The bytes of each one's requests and unsent answer."""
+        self._held_in_all = 0
         self._quiet_until = 0.0
 
     def add(self, connection: "_Connection") -> None:
@@ -84,16 +85,17 @@ class _Clients:
 
     def discard(self, connection: "_Connection") -> None:
         self._connections.discard(connection)
-        self._held.pop(connection, None)
+        self._held_in_all -= self._held.pop(connection, 0)
 
     def hold(self, connection: "_Connection", size: int) -> None:
         """Note what a connection holds now. If that makes too much, the others that hold most must go."""
-        self._held.pop(connection, None)
-        while self._held and sum(self._held.values()) + size > ALL_CLIENTS_BYTES:
+        self._held_in_all -= self._held.pop(connection, 0)
+        while self._held and self._held_in_all + size > ALL_CLIENTS_BYTES:
             largest = max(self._held, key=self._held.__getitem__)
             largest.drop(f"requests and unread answers take over {ALL_CLIENTS_BYTES >> 20} MiB")
         if connection in self._connections:
             self._held[connection] = size
+            self._held_in_all += size
 
     def complain(self, peer: str, reason: str) -> None:
         if (now := time.monotonic()) >= self._quiet_until:
@@ -109,13 +111,16 @@ class _Connection(web.RequestHandler):
 
     def __init__(self, runner: web.AppRunner, clients: _Clients) -> None:
         assert runner.server
-        super().__init__(runner.server, loop=asyncio.get_running_loop(), auto_decompress=False)
+        loop = asyncio.get_running_loop()
+        super().__init__(runner.server, loop=loop, access_log=None, auto_decompress=False)
         self.answering = False
         self.since = time.monotonic()
         """When it was opened or last answered."""
         self._clients, self._unanswered_bytes, self._answer_bytes = clients, 0, 0
         self._request_bytes = 0
         """The size of the latest request, which aiohttp keeps in memory until the next one comes."""
+        self._deadline: float | None = None
+        """By the loop's clock, when the client's time is up. None while it is our turn."""
         self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -128,7 +133,8 @@ class _Connection(web.RequestHandler):
 
     def connection_lost(self, exc: BaseException | None) -> None:
         self._clients.discard(self)
-        self._allow(None)
+        if self._timer:
+            self._timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -180,10 +186,24 @@ class _Connection(web.RequestHandler):
         self._clients.hold(self, self._request_bytes + self._unanswered_bytes + self._answer_bytes)
 
     def _allow(self, seconds: float | None) -> None:
-        """Give the client this long from now. None stops the timer."""
-        if self._timer:
-            self._timer.cancel()
-        self._timer = None if seconds is None else self._loop.call_later(seconds, self._time_is_up)
+        """Give the client this long from now, or with None no limit.
+
+        A timer that will fire too early is left to run, because setting one for each request is costly.
+        """
+        self._deadline = None if seconds is None else self._loop.time() + seconds
+        if self._deadline and (not self._timer or self._timer.when() > self._deadline):
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(self._deadline, self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        self._timer = None
+        if self._deadline is None:
+            return
+        if (left := self._deadline - self._loop.time()) > 0:
+            self._allow(left)
+        else:
+            self._time_is_up()
 
     def _time_is_up(self) -> None:
         idle_left = self.since + IDLE_SECONDS - time.monotonic()

@@ -80,7 +80,7 @@ class ThreadsQuery(Struct, forbid_unknown_fields=True, frozen=True):
 Query = RankingQuery | RankingsQuery | CommentQuery | ThreadsQuery
 
 
-class Tally(Struct, omit_defaults=True):
+class Tally(Struct, omit_defaults=True, gc=False):
     """What every answer says of a comment."""
 
     comment: str
