@@ -14,7 +14,7 @@ from betarank.events.types import EVENTS
 from betarank.files import json_rows
 from betarank.files.layout import Layout
 from betarank.files.query_rows import read_query
-from betarank.store.query import Query
+from betarank.store.user_query import Query
 from tests.files.reading import as_csv, as_json_lines, as_parquet, events, names_in
 
 VALUES = {

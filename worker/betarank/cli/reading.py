@@ -25,7 +25,7 @@ from betarank.files.packing import ENDINGS, seekable
 
 if TYPE_CHECKING:
     from betarank.files.lines import Chunk
-    from betarank.store.query import Query
+    from betarank.store.user_query import Query
 
 # Bytes of a file held at once for its checksum.
 _BLOCK_BYTES = 2**20
@@ -185,7 +185,7 @@ def with_source(*, alone: bool) -> Callable[[Callable[..., None]], Callable[...,
 @contextmanager
 def _opened(file: str, query: str | None, name: str, layout: Layout) -> Iterator[Source]:
     if query is not None:
-        from betarank.store.query import Query
+        from betarank.store.user_query import Query
 
         yield _Query(name, layout, Query(file, query))
         return

@@ -8,7 +8,7 @@ from math import isfinite
 from betarank.admin.against.suspects import Row
 from betarank.errors import BadInput
 from betarank.events.limits import COUNT_MAX
-from betarank.store.query import Query, Value
+from betarank.store.user_query import Query, Value
 
 _NEEDED = ("thread", "comment", "up", "down")
 # Ids that can stand in SQL with no escaping, in any dialect. If one is not like this, the whole query runs.

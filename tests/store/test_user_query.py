@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import make_url
 
 from betarank.errors import BadInput, Failure
-from betarank.store.query import BATCH_ROWS, Query
+from betarank.store.user_query import BATCH_ROWS, Query
 from tests import servers
 
 
