@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 from contextlib import ExitStack, contextmanager
 
 from betarank.local.child import LOOPBACK, Child
@@ -14,12 +13,9 @@ from tests.ports import claim_port
 # The last version that runs with ZooKeeper.
 LAST_VERSION = "3.9.1"
 
-_fetching = threading.Lock()  # jgo can fail when it fetches two versions at once.
-
 
 def jars(version):
-    with _fetching:
-        return kafka_folder(version) / "*"
+    return kafka_folder(version) / "*"
 
 
 def _start(classpath, arguments, log):

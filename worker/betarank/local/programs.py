@@ -44,7 +44,6 @@ def kafka_jars() -> list[Path]:
 
 def kafka_folder(version: str) -> Path:
     """The folder with the jars of a version of Kafka, fetched from Maven on first use."""
-
     return maven_folder(f"kafka-{version}", [f"org.apache.kafka:kafka_2.13:{version}", _SLF4J])
 
 
