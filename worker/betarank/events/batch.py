@@ -64,7 +64,7 @@ class Batch(NamedTuple):
 
     @property
     def about_threads(self) -> Flags:
-        return self.kind < Kind.ERASE
+        return self.kind < Kind.ERASE.value  # numpy is slow to convert an enum's member.
 
     @property
     def about_voters(self) -> Flags:

@@ -34,8 +34,8 @@ _VOTER_STATUS, _CREATED, _FORCE = range(24, 27)
 def check(batch: Batch) -> list[Reject]:
     """Mark the rows that break a rule as `Kind.SKIP`, and say why."""
     faults = _faults(batch)
-    rows = np.flatnonzero(faults)
-    batch.kind[rows] = Kind.SKIP
+    (rows,) = faults.nonzero()
+    batch.kind[rows] = Kind.SKIP.value
     return [Reject(row, *_FAULTS[faults[row]]) for row in rows.tolist()]
 
 
@@ -75,7 +75,8 @@ def _check_values(batch: Batch, faults: Ints) -> None:
             faults[i] = _MODE
 
 
-# For each of `ID_FIELDS` and each kind of event: 0 unused, 1 optional, 2 required.
+_UNUSED, _OPTIONAL, _REQUIRED = range(3)
+# One of those three for each of `ID_FIELDS` (the rows) and each `Kind` of event (the columns).
 _NEEDS = np.array(
     [[2, 2, 2, 2, 0, 0, 0], [2, 2, 2, 0, 0, 0, 0], [1, 0, 0, 0, 2, 2, 0], [0, 0, 1, 0, 0, 0, 0]]
 )
@@ -85,7 +86,7 @@ _NEEDS = np.array(
 def _check_ids(kinds: Ints, field: int, texts: Texts, faults: Ints) -> None:
     for i, kind in enumerate(kinds):
         need = _NEEDS[field, kind]
-        if need == 2 or (need == 1 and texts.size[i] >= 0):
+        if need == _REQUIRED or (need == _OPTIONAL and texts.size[i] >= 0):
             fault = _id_fault(texts, i)
             if fault:
                 faults[i] = len(_ID_FAULTS) * field + fault

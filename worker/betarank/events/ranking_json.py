@@ -47,10 +47,8 @@ def ranking_records(rankings: Rankings, method: str, version: int) -> list[Ranki
     size = len(rankings.total) * (_RANKING_BYTES_MAX + len(shared)) + len(rankings.up) * _COMMENT_BYTES_MAX
     size += 3 * (rankings.thread.size.sum() + rankings.parent.size.sum()) + 2 * rankings.comment.size.sum()
     out = np.empty(size, np.uint8)
-    lines, null = (
-        out[: _write(rankings, shared, out)].tobytes().split(b"\n"),
-        ((VERSION_HEADER, b"%d" % version),),
-    )
+    lines = out[: _write(rankings, shared, out)].tobytes().split(b"\n")
+    null = ((VERSION_HEADER, b"%d" % version),)
     return [
         (key, value, ()) if value else (key, None, null)
         for key, value in zip(lines[::2], lines[1::2], strict=False)
@@ -69,9 +67,8 @@ def _write(rankings: Rankings, shared: Bytes, out: Bytes) -> int:
         if rankings.total[group]:
             at = _escaped(out, _literal(out, at, _THREAD), rankings.thread, group)
             if has_parent:
-                at = _byte(
-                    out, _escaped(out, _literal(out, at, _PARENT), rankings.parent, group), np.uint8(_QUOTE)
-                )
+                at = _escaped(out, _literal(out, at, _PARENT), rankings.parent, group)
+                at = _byte(out, at, np.uint8(_QUOTE))
             else:
                 at = _literal(out, at, _NO_PARENT)
             at = _literal(out, _number(out, _literal(out, at, shared), rankings.total[group]), _COMMENTS)

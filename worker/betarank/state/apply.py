@@ -5,6 +5,7 @@ from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.texts import ABSENT
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.state.bans import is_banned, set_status
+from betarank.state.group_numbers import reply_group, top_group
 from betarank.state.hot import (
     LOWEST_VERSION,
     NONE,
@@ -13,14 +14,12 @@ from betarank.state.hot import (
     comment_row,
     confirm,
     count_vote,
-    reply_group,
-    top_group,
     touch_comment,
     touch_thread,
 )
 from betarank.state.roster import WAITING, Roster, add_row, changing, find_erasure
 from betarank.state.stamps import Stamp, stamp_of, version_after, wins
-from betarank.state.votes import FORCED, MUTED, TIME_SHIFT, Casts, cast_vote, voter_of
+from betarank.state.votes import FORCED, MUTED, TIME_SHIFT, VERSIONED, Casts, cast_vote, voter_of
 
 TOO_LATE, VOTER_ERASED, COMMENT_DELETED, THREAD_DELETED = range(-2, -6, -1)
 """Outcomes of an event that has no effect. `TOO_LATE` is that of a vote on a closed thread."""
@@ -84,7 +83,7 @@ def apply_batch(
             continue
         elif has_voter:
             flags = MUTED * is_banned(roster, voter, max(times[i], settled)) | FORCED * stamp.forced
-            change = times[i] << TIME_SHIFT | flags | stamp.versioned
+            change = times[i] << TIME_SHIFT | flags | VERSIONED * stamp.versioned
             cast_vote(hot, casts, thread, row, voter, batch.vote[i], stamp.version, change)
         elif kind == Kind.VOTE:
             count_vote(comment, batch.vote[i], 1)
@@ -113,7 +112,7 @@ def _apply_to_voter(
         if batch.kind[i] == Kind.VOTER:
             set_status(roster, voter, batch.status[i], stamp, horizon)
         else:  # A row that is there is of a later erasure, which overtook this one.
-            erasure = changing(roster, add_row(roster, voter) if row == NONE else row)
+            erasure = changing(roster, add_row(roster, voter, batch.mode[i]) if row == NONE else row)
             erasure["word"], erasure["time"], erasure["stage"] = batch.mode[i], stamp.time, WAITING
 
 

@@ -2,7 +2,7 @@
 
 from betarank.columns.arrays import fitting, numbered
 from betarank.state.changelog import Changelog, Store, add_to, scan_all
-from betarank.state.checksums import Damaged, unseal
+from betarank.state.checksums import Damaged, verified
 from betarank.state.head import Contents, Head
 from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, ROSTER
 from betarank.state.manifests import Manifests
@@ -27,7 +27,7 @@ def audit(store: Store, *, runs: bool) -> Head | None:
     for prefix in (CHORE, ROSTER, MANIFEST):
         for records in scan_all(store, prefix):
             keys, values = zip(*records, strict=True)
-            add_to(found, keys, unseal(keys, values)[1], 1)
+            add_to(found, keys, verified(keys, values), 1)
             if runs and prefix == MANIFEST:
                 _read_parts(changelog, Manifests.read(changelog, [key[len(prefix) :] for key in keys]))
     _compare(found, changelog.head.contents)

@@ -5,12 +5,10 @@ Those events may arrive after later bans, so the present status is not enough. E
 roster has their status from its time until that of the next. A row that is no longer needed is used again.
 """
 
-import numpy as np
-
 from betarank.columns.jit import lean_kernel
 from betarank.events.batch import Word
 from betarank.state.hot import LOWEST_VERSION, NONE
-from betarank.state.roster import DONE, WAITING, Roster, add_row, changing, first_row, next_row
+from betarank.state.roster import DONE, WAITING, Roster, add_row, changing, find_statuses
 from betarank.state.stamps import Stamp, version_after, wins
 from betarank.state.votes import CHANGES_MAX, Voter
 
@@ -33,7 +31,7 @@ def set_status(roster: Roster, voter: Voter, status: int, stamp: Stamp, horizon:
             return
     version = version_after(stamp, version)
     if row == NONE or roster.rows[row]["time"] != stamp.time:
-        row = _spare_row(roster, voter, horizon)
+        row = _spare_row(roster, voter, status, horizon)
     own = changing(roster, row)
     own["time"], own["word"], own["version"] = stamp.time, status, version
     own["firm"] = stamp.forced or not stamp.versioned
@@ -45,29 +43,25 @@ def set_status(roster: Roster, voter: Voter, status: int, stamp: Stamp, horizon:
 def _row_at(roster: Roster, voter: Voter, time: int) -> int:
     """The last up to that time, or `NONE`."""
     last = NONE
-    row, at = first_row(roster, voter, np.bool_(False))  # type: ignore[arg-type]
-    while row != NONE:
+    for row in roster.found[: find_statuses(roster, voter)]:
         own_time = roster.rows[row]["time"]
         if own_time <= time and (last == NONE or own_time > roster.rows[last]["time"]):
             last = row
-        row, at = next_row(roster, voter, np.bool_(False), at)  # type: ignore[arg-type]
     return last
 
 
 @lean_kernel
-def _spare_row(roster: Roster, voter: Voter, horizon: int) -> int:
+def _spare_row(roster: Roster, voter: Voter, status: int, horizon: int) -> int:
     """The voter's oldest if it can go, or else a new one. The oldest passes its stage on."""
     oldest, count, past = NONE, 0, 0
-    row, at = first_row(roster, voter, np.bool_(False))  # type: ignore[arg-type]
-    while row != NONE:
+    for row in roster.found[: find_statuses(roster, voter)]:
         if oldest == NONE or roster.rows[row]["time"] < roster.rows[oldest]["time"]:
             oldest = row
         count, past = count + 1, past + (roster.rows[row]["time"] <= horizon)
-        row, at = next_row(roster, voter, np.bool_(False), at)  # type: ignore[arg-type]
     if past > 1 or count >= CHANGES_MAX:
         roster.rows[oldest]["stage"] = DONE if roster.rows[oldest]["stage"] == DONE else WAITING
         return oldest
-    row = add_row(roster, voter)
+    row = add_row(roster, voter, status)
     roster.rows[row]["stage"] = DONE
     return row
 
@@ -76,17 +70,14 @@ def _spare_row(roster: Roster, voter: Voter, horizon: int) -> int:
 def _correct_later_rows(roster: Roster, voter: Voter, new_row: int) -> bool:
     """Later events may have arrived first, and would have lost to this one. Returns whether there are any."""
     new, firm_from, found = roster.rows[new_row], _NEVER, False
-    row, at = first_row(roster, voter, np.bool_(False))  # type: ignore[arg-type]
-    while row != NONE:
+    rows = roster.found[: find_statuses(roster, voter)]
+    for row in rows:
         if roster.rows[row]["time"] > new["time"] and roster.rows[row]["firm"]:
             firm_from = min(firm_from, roster.rows[row]["time"])
-        row, at = next_row(roster, voter, np.bool_(False), at)  # type: ignore[arg-type]
-    row, at = first_row(roster, voter, np.bool_(False))  # type: ignore[arg-type]
-    while row != NONE:
+    for row in rows:
         if roster.rows[row]["time"] > new["time"]:
             later, found = changing(roster, row), True
             later["stage"] = WAITING
             if later["time"] < firm_from and later["version"] < new["version"]:
                 later["word"], later["version"] = new["word"], new["version"]
-        row, at = next_row(roster, voter, np.bool_(False), at)  # type: ignore[arg-type]
     return found

@@ -90,23 +90,24 @@ class Cache:
         assert self._order
         return self._order
 
-    def admit(self, ids: Texts, *, if_quick: bool = False) -> Ints:
-        """Load the first threads that are missing. Returns the rows of all ids before the first left out.
+    def admit(self, ids: Texts, *, if_quick: bool = False, for_events: bool = True) -> Ints:
+        """Bring threads into memory. Returns the row of each id, up to the first whose thread did not fit.
 
-        A full cache gives none. An empty one always takes one thread, but with `if_quick` only a few small
-        ones are ever loaded. An empty id asks for no thread, and gets row 0.
+        An empty cache always takes one thread, however large. A full one gives no rows `for_events`, which
+        could add comments. With `if_quick`, only a few small threads are ever loaded. An empty id asks for no
+        thread, and gets row 0.
         """
-        first, held = self.hot.thread_ids.rows, self.nbytes
-        room, rows = self.limit.room(held), np.empty(len(ids.size), np.int64)
-        if room < 0 and first:
-            return rows[:0]
+        first, rows = self.hot.thread_ids.rows, np.empty(len(ids.size), np.int64)
         missing = _find_threads(self.hot.thread_ids, ids, rows)
         if not len(missing):
-            return rows
-        names = ids.take(missing).lines()
-        distinct = list(dict.fromkeys(names))
+            return rows[:0] if for_events and self.is_full else rows
+        distinct = list(dict.fromkeys(ids.take(missing).lines()))
         if if_quick and len(distinct) > _QUICK_THREADS_MAX:
             return rows[: missing[0]]
+        held = self.nbytes
+        room = self.limit.room(held)
+        if room < 0 and first:
+            return rows[:0]
         distinct = distinct[:_THREADS_AT_ONCE]
         manifests = Manifests.find(self.changelog, distinct)
         sizes = _sizes(distinct, manifests)
@@ -127,7 +128,7 @@ class Cache:
     def hold(self, names: list[bytes]) -> Ints:
         """The rows of as many of the first threads as fit, and at least one. Nothing may be dirty."""
         ids = Texts.of_bytes(names)
-        rows = self.admit(ids)
+        rows = self.admit(ids, for_events=False)
         if len(rows) or not names:
             return rows
         self.drop()
@@ -161,9 +162,8 @@ def _sizes(names: list[bytes], manifests: Manifests | None) -> list[int]:
     sizes = [THREAD_BYTES + len(name) for name in names]
     if not manifests:
         return sizes
-    return list(
-        (sizes + COMMENT_BYTES * manifests.threads["comments"] + manifests.threads["id_bytes"]).tolist()
-    )
+    of_comments = COMMENT_BYTES * manifests.threads["comments"] + manifests.threads["id_bytes"]
+    return list((of_comments + sizes).tolist())
 
 
 @kernel

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from itertools import compress
-from operator import not_, xor
+from itertools import compress, repeat
+from operator import ne, not_, xor
 from typing import Any, Protocol
 
 import msgspec
@@ -12,7 +12,7 @@ import numpy as np
 
 from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
-from betarank.state.checksums import Damaged, as_numbers, checksums_of, unseal
+from betarank.state.checksums import CHECKSUM_BYTES, Damaged, as_numbers, checksums_of, payloads_of, verified
 from betarank.state.head import Contents, Head
 from betarank.state.keys import FORMAT_1, FORMAT_1_POSITION, HEAD, MANIFEST, end_of
 
@@ -103,7 +103,7 @@ def add_to(contents: Contents, keys: Sequence[bytes], checksums: Ints, sign: int
     """Count these records in, or with a sign of -1 out. A checksum may also come without its key."""
     contents.records += sign * len(keys)
     contents.checksums = (contents.checksums + sign * int(checksums.sum())) % 2**64
-    numbers = (int.from_bytes(key, "little") for key in keys)
+    numbers = map(int.from_bytes, keys, repeat("little"))
     contents.keys = f"{reduce(xor, numbers, int(contents.keys, 16)):x}"
 
 
@@ -134,31 +134,41 @@ class Changelog:
             (self.store.check_new if missing[0].startswith(MANIFEST) else self._check_absence)(missing)
         if not any(exists):
             return None
-        return _unpack(
-            list(compress(keys, exists)), list(compress(values, exists)), np.array(exists, np.bool_)
-        )
+        found_keys, found_values = list(compress(keys, exists)), list(compress(values, exists))
+        return _unpack(found_keys, found_values, np.array(exists, np.bool_))
 
-    def list_keys(self, prefix: bytes, start: bytes, count: int) -> list[bytes]:
-        """What follows the prefix in the first keys from `prefix + start` on. It misses staged keys."""
+    def scan(self, prefix: bytes, start: bytes, count: int) -> tuple[list[bytes], Texts, Ints]:
+        """The first `count` records from the key `prefix + start` on: keys without the prefix, and as `read`.
+
+        It finds only keys that are in the store, but gives their staged values if they have any.
+        """
         records = self.store.scan(prefix + start, end_of(prefix), count)
-        keys = [key for key, _ in records]
-        unseal(keys, [value for _, value in records])
-        # A damaged key could make the scan start too late, or end too soon.
+        keys, stored = [key for key, _ in records], [value for _, value in records]
+        values = [self._staged.get(key) or value for key, value in records]
+        if values != stored:
+            verified(keys, stored)  # A damaged key could pass for one that is staged.
+        # A damaged key could also make the scan start too late, or end too soon.
         edges = [prefix + start, *(key + b"\0" for key in keys[-1:] if len(keys) < count)]
         self._check_absence([key for key in edges if key not in keys[:1]])
-        return [key[len(prefix) :] for key in keys]
+        return [key[len(prefix) :] for key in keys], *_unpack(keys, values, None)
+
+    def list_keys(self, prefix: bytes, start: bytes, count: int) -> list[bytes]:
+        """As `scan`, for the keys alone."""
+        return self.scan(prefix, start, count)[0]
 
     def write(self, keys: Sequence[bytes], payloads: Texts, *, only_changed: bool = False) -> Ints:
         """Stage parts of runs, and return their checksums."""
         data, ends = payloads.data.data, (payloads.start + payloads.size).tolist()
-        views = [data[start:end] for start, end in zip(payloads.start.tolist(), ends, strict=True)]
-        checksums = checksums_of(keys, views)
-        records = dict(zip(keys, map(b"".join, zip(views, checksums, strict=True)), strict=True))
+        spans = zip(payloads.start.tolist(), ends, strict=True)
+        values = [data[start:end].tobytes() for start, end in spans]
+        checksums = checksums_of(keys, values)
+        for at, checksum in enumerate(checksums):
+            values[at] += checksum
         if only_changed:
-            olds = zip(records.items(), self._get(keys), strict=True)
-            records = {key: value for (key, value), old in olds if value != old}
-        self._staged.update(records)
-        self.staged_bytes += sum(map(len, records)) + sum(map(len, records.values()))
+            differs = list(map(ne, values, self._get(keys)))
+            keys, values = list(compress(keys, differs)), list(compress(values, differs))
+        self._staged.update(zip(keys, values, strict=True))
+        self.staged_bytes += sum(map(len, keys)) + sum(map(len, values))
         return as_numbers(checksums)
 
     def delete(self, keys: Sequence[bytes]) -> None:
@@ -184,7 +194,8 @@ class Changelog:
         return [*staged.items(), (HEAD, self.head.dump())]
 
     def _get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        return list(map(self._staged.get, keys, self.store.get(keys)))
+        stored = self.store.get(keys)
+        return list(map(self._staged.get, keys, stored)) if self._staged else stored
 
     def _check_absence(self, keys: list[bytes]) -> None:
         """A damaged key would hide its record. It would stand next to where that should."""
@@ -193,14 +204,14 @@ class Changelog:
             Head.load(head)
         if self.head.migration:
             found = {key: value for key, value in found.items() if not FORMAT_1.fullmatch(key)}
-        unseal(list(found), list(found.values()))
+        verified(list(found), list(found.values()))
 
 
 def _unpack(keys: Sequence[bytes], values: list[Any], among: Flags | None) -> tuple[Texts, Ints]:
-    payloads, checksums = unseal(keys, values)
-    size = np.fromiter(map(len, payloads), np.int64, len(payloads))
+    checksums = verified(keys, values)
+    size = np.fromiter(map(len, values), np.int64, len(values)) - CHECKSUM_BYTES
     if among is not None and len(among) > len(keys):
         found = size, checksums
         size, checksums = np.full(len(among), ABSENT), np.zeros(len(among), np.int64)
         size[among], checksums[among] = found
-    return Texts.cut(np.frombuffer(bytearray().join(payloads), np.uint8), size), checksums
+    return Texts.cut(payloads_of(values), size), checksums

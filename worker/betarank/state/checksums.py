@@ -1,13 +1,16 @@
 """Every record ends in a checksum of its key and its payload."""
 
+import io
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
 import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest
 
-from betarank.columns.arrays import Ints
+from betarank.columns.arrays import Bytes, Ints
 
 CHECKSUM_BYTES = 8
+_payload_of = itemgetter(slice(-CHECKSUM_BYTES))
 _JSON_TAIL = b',"checksum":"%b"}'
 
 
@@ -19,7 +22,7 @@ class Damaged(Exception):
         return Damaged(f"the record {key.decode(errors='replace')!r} is {state}")
 
 
-def checksums_of(keys: Iterable[bytes], payloads: Iterable[bytes | memoryview]) -> list[bytes]:
+def checksums_of(keys: Iterable[bytes], payloads: Iterable[bytes]) -> list[bytes]:
     return list(map(xxh3_64_digest, payloads, map(xxh3_64_intdigest, keys)))
 
 
@@ -27,14 +30,20 @@ def as_numbers(checksums: list[bytes]) -> Ints:
     return np.frombuffer(bytearray().join(checksums), "<i8")
 
 
-def unseal(keys: Sequence[bytes], values: Sequence[bytes]) -> tuple[list[memoryview], Ints]:
-    """The payloads and their checksums, or `Damaged`."""
-    payloads = [memoryview(value)[:-CHECKSUM_BYTES] for value in values]
-    checksums = checksums_of(keys, payloads)
+def verified(keys: Sequence[bytes], values: Sequence[bytes]) -> Ints:
+    """The checksums of these records. Raises `Damaged` unless each value ends in its own."""
+    checksums = checksums_of(keys, map(_payload_of, values))
     if not all(map(bytes.endswith, values, checksums)):
         damaged = [*map(bytes.endswith, values, checksums)].index(False)
         raise Damaged.record(keys[damaged])
-    return payloads, as_numbers(checksums)
+    return as_numbers(checksums)
+
+
+def payloads_of(values: Iterable[bytes]) -> Bytes:
+    """The values without their checksums, end to end."""
+    joined = io.BytesIO()
+    joined.writelines(map(_payload_of, values))  # `join` would hold a copy of every payload at once.
+    return np.frombuffer(joined.getbuffer(), np.uint8)
 
 
 def seal_json(text: bytes) -> bytes:

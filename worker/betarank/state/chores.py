@@ -139,9 +139,10 @@ class Chores:
         thread, cursor, begun = self._sweeping
         if thread == ids[0]:  # Its later chores need a sweep from the start.
             chores[thread] = [key for key in chores[thread] if key in begun]
-        swept = sweep.sweep(
-            self._cache, roster, horizon, ids, cursor if thread == ids[0] else None, share, deleted=True
-        )
+        else:
+            cursor = None
+        manifests = Manifests.read(self._changelog, ids)
+        swept = sweep.sweep(self._cache, roster, horizon, manifests, cursor, share, deleted=True)
         self._sweeping = b"", None, []
         if swept.done < len(ids):
             self._sweeping = ids[swept.done], swept.cursor, chores[ids[swept.done]]

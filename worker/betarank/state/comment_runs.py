@@ -13,9 +13,15 @@ from betarank.columns.texts import Texts, copy_text
 from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, put_fields
 from betarank.order.created import UNDATED
 from betarank.state.changelog import Changelog
-from betarank.state.hot import LOWEST_VERSION, NONE, HotSet, reply_group, top_group
+from betarank.state.group_numbers import (
+    anchor_of,
+    has_parent,
+    reply_group,
+    top_group,
+)
+from betarank.state.hot import LOWEST_VERSION, NONE, HotSet
 from betarank.state.keys import TALLIES
-from betarank.state.manifests import OF_COMMENTS, Manifests, checkpoints_of
+from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests, checkpoints_of
 from betarank.state.recent import EVER, changed_since
 from betarank.state.runs import Merging, delete_runs, keys_of, new_runs, pieces, read_runs
 
@@ -38,13 +44,13 @@ _AHEAD = 8  # Comments between asking for a piece of memory and needing it.
 
 def add_comments(
     changelog: Changelog, manifests: Manifests, hot: HotSet, threads: Ints, run_id: int, merging: Merging
-) -> tuple[Records, Texts]:
+) -> Manifests:
     """Store these threads' changed comments. Returns the manifests' runs of comments, and their own."""
     runs = manifests.runs_of(OF_COMMENTS)
     rows, counts = changed_since(hot, threads, _last_written(runs, len(threads)))
     spills = counts > MANIFEST_COMMENTS_MAX
-    if not spills.any():
-        return runs, _packed(hot, rows, counts)
+    if not np.count_nonzero(spills):
+        return manifests._replace(comments=_packed(hot, rows, counts))
     chosen = merging.choose(runs, counts * spills, PACKED_BYTES)
     if chosen.any():
         delete_runs(changelog, manifests.ids, runs.compress(chosen))
@@ -55,7 +61,8 @@ def add_comments(
     added = new_runs(OF_COMMENTS, run_id, owners, counts[owners], np.bincount(run))
     checksums = changelog.write(keys_of(TALLIES, manifests.ids, added, run, number), parts)
     added["checksums"] = sums(run, checksums, len(added))
-    return np.concatenate([runs, added]), packed._replace(size=packed.size * ~spills)
+    manifests = manifests.with_runs(runs, added, manifests.runs_of(OF_VOTERS))
+    return manifests._replace(comments=packed._replace(size=packed.size * ~spills))
 
 
 def load_comments(changelog: Changelog, manifests: Manifests, hot: HotSet, threads: Ints) -> None:
@@ -95,7 +102,7 @@ def _pack(
             comment, group = comments[row], comments[row]["group"]
             fields[_NUMBER], fields[_ID_BYTES] = comment["number"], ids.size[row]
             fields[_STATUS], fields[_PINNED] = comment["status"], comment["pinned"]
-            fields[_PARENT] = comments[group >> 1]["number"] + 1 if group & 1 else 0
+            fields[_PARENT] = comments[anchor_of(group)]["number"] + 1 if has_parent(group) else 0
             fields[_CHANGED], fields[_RESIZED] = comment["changed"], comment["resized"]
             fields[_UP], fields[_DOWN], fields[_VOTERS] = comment["up"], comment["down"], comment["voters"]
             fields[_IMPORTED_UP], fields[_IMPORTED_DOWN] = comment["imported_up"], comment["imported_down"]
@@ -137,11 +144,8 @@ def _load(
 
 @lean_kernel
 def _fill(comment: Records, fields: Ints, thread: int, first_row: int) -> None:
-    comment["number"], comment["status"], comment["pinned"] = (
-        fields[_NUMBER],
-        fields[_STATUS],
-        fields[_PINNED],
-    )
+    comment["number"] = fields[_NUMBER]
+    comment["status"], comment["pinned"] = fields[_STATUS], fields[_PINNED]
     comment["group"] = reply_group(first_row + fields[_PARENT] - 1) if fields[_PARENT] else top_group(thread)
     comment["changed"], comment["resized"] = fields[_CHANGED], fields[_RESIZED]
     comment["up"], comment["down"], comment["voters"] = fields[_UP], fields[_DOWN], fields[_VOTERS]

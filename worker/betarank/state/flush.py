@@ -9,7 +9,11 @@ from betarank.columns.arrays import Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.state.cache import Cache
 from betarank.state.comment_runs import add_comments
-from betarank.state.manifests import OF_VOTERS, Manifests, run_id
+from betarank.state.group_numbers import (
+    anchors_of,
+    have_parents,
+)
+from betarank.state.manifests import Manifests, run_id
 from betarank.state.recent import note_change
 from betarank.state.revotes import Counted, count_revotes
 from betarank.state.runs import Merging
@@ -29,28 +33,31 @@ class Flushed(NamedTuple):
 
 
 def flush(cache: Cache, casts: Casts, horizon: int, merging: Merging) -> Flushed:
-    """Afterwards nothing is dirty. The changes get the head's checkpoint, and `horizon` is as in `merge`."""
+    """Stage the records of all dirty threads, under the head's checkpoint. Afterwards nothing is dirty."""
     hot, changelog, head = cache.hot, cache.changelog, cache.changelog.head
     threads, comments = hot.take_dirty()
+
+    # 1. Correct the tallies for votes that replace an earlier one. The manifests say where those are.
     manifests = dirty_manifests(cache, threads)
-    counted = count_casts(cache, manifests, threads, casts)  # First, as it corrects the tallies.
-    changed_groups = _rank(cache, threads, comments, head.checkpoint)
+    counted = count_casts(cache, manifests, threads, casts)
+
+    # 2. Rank the comments by their final tallies, and note the checkpoint on all that changed.
+    changed_groups = _rank(cache, comments, head.checkpoint)
     to_relist = np.empty_like(threads)
-    to_relist = to_relist[: _note_statuses(hot.threads, threads, head.checkpoint, to_relist)]
-    if hot.threads["hidden"][threads].any():  # Their keys in the topic are null, or else about to be.
+    to_relist = to_relist[: _note_threads(hot.threads, threads, head.checkpoint, to_relist)]
+    head.changed = head.checkpoint
+    # A hidden thread publishes nothing, unless the topic may still have rankings of it to replace by nulls.
+    if np.count_nonzero(hot.threads["hidden"][threads]):
         of_groups = hot.threads.take(hot.threads_of(changed_groups))
         changed_groups = changed_groups[of_groups["hidden"] <= of_groups["relisting"]]
 
+    # 3. Add the changed comments and the votes to the manifests, or to new runs, and stage the manifests.
     new_id = run_id(head.checkpoint, secrets.randbits(16))
-    comment_runs, own_comments = add_comments(changelog, manifests, hot, threads, new_id, merging)
-    voter_runs, own_entries = manifests.runs_of(OF_VOTERS), manifests.entries
+    manifests = add_comments(changelog, manifests, hot, threads, new_id, merging)
     if counted:
-        voter_runs, own_entries = add_entries(changelog, manifests, counted.entries, new_id, horizon, merging)
+        manifests = add_entries(changelog, manifests, counted.entries, new_id, horizon, merging)
         head.last_to_settle = max(head.last_to_settle, counted.last_change)
-    manifests = manifests._replace(
-        threads=hot.stored_threads(threads), comments=own_comments, entries=own_entries
-    )
-    manifests.with_runs(comment_runs, voter_runs).write(changelog)
+    manifests._replace(threads=hot.stored_threads(threads)).write(changelog)
     hot.threads["stored"][threads] = True
     return Flushed(manifests.ids, threads, to_relist, changed_groups, counted.stale if counted else 0)
 
@@ -73,24 +80,24 @@ def count_casts(cache: Cache, manifests: Manifests, threads: Ints, casts: Casts)
     return counted
 
 
-def _rank(cache: Cache, threads: Ints, comments: Ints, checkpoint: int) -> Ints:
+def _rank(cache: Cache, comments: Ints, checkpoint: int) -> Ints:
     """Reinsert the comments, and note on every row that SQL holds when it changed."""
     hot, moved = cache.hot, cache.reinsert(comments)
-    hot.threads["changed"][threads] = cache.changelog.head.changed = checkpoint
     note_change(hot, np.concatenate([comments, moved.rows]), "changed", checkpoint)
     if len(moved.resized):
-        replies = moved.resized & 1 == 1
-        hot.threads["resized"][moved.resized[~replies] >> 1] = checkpoint
-        note_change(hot, moved.resized[replies] >> 1, "resized", checkpoint)
+        anchors, replies = anchors_of(moved.resized), have_parents(moved.resized) == 1
+        hot.threads["resized"][anchors[~replies]] = checkpoint
+        note_change(hot, anchors[replies], "resized", checkpoint)
     return moved.changed
 
 
 @lean_kernel
-def _note_statuses(threads: Records, rows: Ints, checkpoint: int, to_relist: Ints) -> int:
+def _note_threads(threads: Records, rows: Ints, checkpoint: int, to_relist: Ints) -> int:
     """Give the checkpoint to closings, hidings and showings. List and count those that need a chore."""
     count = 0
     for row in rows:
         thread = threads[row]
+        thread["changed"] = checkpoint
         if thread["closes"]:
             thread["closes"], thread["resized"] = False, checkpoint
         if thread["toggles"]:

@@ -1,7 +1,7 @@
 """Reading a changelog of format 1, which release 0.1.0 wrote.
 
-It holds pages of tables whose rows are numbered across the partition. `threads/N` and `comments/N` have 16
-rows and then their ids, each followed by a newline. `votes/N` and `erased/N` have 32 rows. A page of zeros
+It holds blocks of tables whose rows are numbered across the partition. `threads/N` and `comments/N` have 16
+rows and then their ids, each followed by a newline. `votes/N` and `erased/N` have 32 rows. A block of zeros
 has no record, and a free row has an empty id.
 """
 
@@ -15,6 +15,10 @@ from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.state.changelog import Record, Store, scan_all
 from betarank.state.checksums import Damaged
+from betarank.state.group_numbers import (
+    anchors_of,
+    have_parents,
+)
 from betarank.state.head import Migration
 from betarank.state.keys import FORMAT_1_POSITION, HEAD
 
@@ -43,14 +47,15 @@ class Tables(NamedTuple):
 
     @staticmethod
     def load(store: Store, counts: Migration) -> "Tables":
-        """Format 1 has no checksums, so this finds only the missing pages that other rows point at."""
+        """Format 1 has no checksums, so this finds only the missing blocks that other rows point at."""
         threads, comments = _with_ids(store, b"threads/", THREAD), _with_ids(store, b"comments/", COMMENT)
         votes, erased = _votes(store, b"votes/", counts.votes), _votes(store, b"erased/", counts.erased)
         in_use = comments[0].compress(comments[1].size > 0)
         _check_rows(b"threads/", threads[1], in_use["thread"])
         _check_rows(b"comments/", comments[1], votes["comment"])
-        listed_replies = (in_use["group"] & 1 == 1) & (threads[0]["status"][in_use["thread"]] != Word.DELETED)
-        _check_rows(b"comments/", comments[1], in_use["group"][listed_replies] >> 1)
+        is_listed = threads[0]["status"][in_use["thread"]] != Word.DELETED
+        listed_replies = (have_parents(in_use["group"]) == 1) & is_listed
+        _check_rows(b"comments/", comments[1], anchors_of(in_use["group"][listed_replies]))
         if len(free := np.flatnonzero(threads[1].size[:-_ID_ROWS] == 0)):  # No thread was ever freed.
             raise Damaged.record(b"threads/%d" % (free[0] // _ID_ROWS), "missing")
         return Tables(*threads, *comments, votes, erased)
@@ -76,27 +81,25 @@ def _with_ids(store: Store, prefix: bytes, dtype: np.dtype[np.void]) -> tuple[Re
     ids = [b"\n" * _ID_ROWS] * (max(numbers, default=0) + 1)
     rows = np.zeros(len(ids) * _ID_ROWS, dtype)
     for records in scan_all(store, prefix):
-        for key, page in records:
-            if page[size:].count(b"\n") != _ID_ROWS:
+        for key, block in records:
+            if block[size:].count(b"\n") != _ID_ROWS:
                 raise Damaged.record(key)
             number = int(key[len(prefix) :])
-            rows.view(np.uint8).data[number * size : (number + 1) * size], ids[number] = (
-                page[:size],
-                page[size:],
-            )
+            rows.view(np.uint8).data[number * size : (number + 1) * size] = block[:size]
+            ids[number] = block[size:]
     return rows, Texts.split(b"".join(ids)[:-1])
 
 
 def _votes(store: Store, prefix: bytes, count: int) -> Records:
-    size, pages = VOTE.itemsize * _VOTE_ROWS, -(-count // _VOTE_ROWS)
-    rows = np.empty(pages * _VOTE_ROWS, VOTE)
+    size, blocks = VOTE.itemsize * _VOTE_ROWS, -(-count // _VOTE_ROWS)
+    rows = np.empty(blocks * _VOTE_ROWS, VOTE)
     memory = rows.view(np.uint8).data
-    for start in range(0, pages, 1024):
-        keys = [b"%b%d" % (prefix, number) for number in range(start, min(start + 1024, pages))]
-        for number, (key, page) in enumerate(zip(keys, store.get(keys), strict=True), start):
-            if page is None or len(page) < size:
-                raise Damaged.record(key, "damaged" if page else "missing")
-            memory[number * size : (number + 1) * size] = page[:size]
+    for start in range(0, blocks, 1024):
+        keys = [b"%b%d" % (prefix, number) for number in range(start, min(start + 1024, blocks))]
+        for number, (key, block) in enumerate(zip(keys, store.get(keys), strict=True), start):
+            if block is None or len(block) < size:
+                raise Damaged.record(key, "damaged" if block else "missing")
+            memory[number * size : (number + 1) * size] = block[:size]
     return rows[:count]
 
 

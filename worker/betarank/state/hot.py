@@ -11,6 +11,11 @@ from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.order.created import UNDATED
 from betarank.order.groups import Places
+from betarank.state.group_numbers import (
+    anchors_of,
+    have_parents,
+    top_group,
+)
 
 NONE = -1
 """No row."""
@@ -116,9 +121,12 @@ class HotSet(NamedTuple):
         )
 
     def with_comments(self, count: int, id_bytes: int) -> "HotSet":
-        rows = self.comment_ids.rows + count
+        ids, rows = self.comment_ids, self.comment_ids.rows + count
+        ids_fit = ids.has_room(count) and ids.text_bytes + id_bytes <= len(ids.texts.data)
+        if ids_fit and rows <= min(len(self.comments), len(self.dirty_comments)):
+            return self
         return self._replace(
-            comment_ids=self.comment_ids.with_room(count, id_bytes),
+            comment_ids=ids.with_room(count, id_bytes),
             comments=with_room(self.comments, rows),
             dirty_comments=with_room(self.dirty_comments, rows),
         )
@@ -129,12 +137,14 @@ class HotSet(NamedTuple):
 
     def take_dirty(self) -> tuple[Ints, Ints]:
         """The rows of the threads and comments that may have changed, in order. They now count as clean."""
-        pending = self.pending[0]
-        threads = np.sort(self.dirty_threads[: pending["threads"]])
-        comments = np.sort(self.dirty_comments[: pending["comments"]])
-        self.threads["dirty"][threads] = self.threads["ranked"][threads] = 0
-        self.comments["dirty"][comments] = False
-        pending["threads"] = pending["comments"] = pending["ranked"] = 0
+        thread_count, comment_count, *_ = self.pending.item()
+        threads, comments = (
+            self.dirty_threads[:thread_count].copy(),
+            self.dirty_comments[:comment_count].copy(),
+        )
+        threads.sort()
+        comments.sort()
+        _clear_dirty(self.pending, self.threads, threads, self.comments, comments)
         return threads, comments
 
     def stored_threads(self, rows: Ints) -> Records:
@@ -149,20 +159,18 @@ class HotSet(NamedTuple):
 
     def are_listed(self, threads: Ints) -> Flags:
         """Whether readers are to see these threads."""
-        listed: Flags = (self.threads["status"][threads] != Word.DELETED) & (
-            self.threads["hidden"][threads] == 0
-        )
+        listed = np.empty(len(threads), np.bool_)
+        _write_listed(self.threads, threads, listed)
         return listed
 
     def threads_of(self, groups: Ints) -> Ints:
-        threads, replies = groups >> 1, groups & 1 == 1
+        threads, replies = anchors_of(groups), have_parents(groups).nonzero()
         threads[replies] = self.comment_ids.scope[threads[replies]]
         return threads
 
     def parents_of(self, groups: Ints) -> Texts:
         """Empty at the top level."""
-        parents = self.comment_ids.texts.take((groups >> 1) * (groups & 1))
-        return parents._replace(size=parents.size * (groups & 1))
+        return parents_among(self.comment_ids.texts, groups)
 
     @property
     def nbytes(self) -> int:
@@ -170,15 +178,23 @@ class HotSet(NamedTuple):
         return rows + self.thread_ids.nbytes + self.comment_ids.nbytes
 
 
-@lean_kernel
-def top_group(thread: int) -> int:
-    """Groups need no table: even numbers are threads' top levels, odd ones the replies to a comment."""
-    return 2 * thread
+def parents_among(comment_ids: Texts, groups: Ints) -> Texts:
+    """The id of each group's parent. It is empty for a top level."""
+    is_reply = have_parents(groups)
+    parents = anchors_of(groups) * is_reply
+    return Texts(comment_ids.data, comment_ids.start[parents], comment_ids.size[parents] * is_reply)
 
 
 @lean_kernel
-def reply_group(parent: int) -> int:
-    return 2 * parent + 1
+def is_listed(thread: Records) -> bool:
+    """Whether readers are to see the thread: it is neither deleted nor hidden."""
+    return bool(thread["status"] != Word.DELETED and not thread["hidden"])
+
+
+@lean_kernel
+def shown_tally(comment: Records) -> tuple[int, int]:
+    """The upvotes and downvotes that readers see: live and imported ones together, and never below 0."""
+    return max(comment["up"] + comment["imported_up"], 0), max(comment["down"] + comment["imported_down"], 0)
 
 
 @lean_kernel
@@ -241,10 +257,26 @@ def put_first(comments: Records, thread: Records, row: int) -> None:
 
 
 @lean_kernel
+def _clear_dirty(
+    pending: Records, threads: Records, thread_rows: Ints, comments: Records, comment_rows: Ints
+) -> None:
+    for row in thread_rows:
+        threads[row]["dirty"], threads[row]["ranked"] = False, 0
+    for row in comment_rows:
+        comments[row]["dirty"] = False
+    pending[0]["threads"] = pending[0]["comments"] = pending[0]["ranked"] = 0
+
+
+@lean_kernel
+def _write_listed(threads: Records, rows: Ints, out: Flags) -> None:
+    for at, row in enumerate(rows):
+        out[at] = is_listed(threads[row])
+
+
+@lean_kernel
 def _write_places(comments: Records, rows: Ints, out: Places) -> None:
     for at, row in enumerate(rows):
         comment = comments[row]
         out.group[at] = comment["group"] if comment["status"] == Word.VISIBLE else NONE
-        out.up[at] = max(comment["up"] + comment["imported_up"], 0)
-        out.down[at] = max(comment["down"] + comment["imported_down"], 0)
+        out.up[at], out.down[at] = shown_tally(comment)
         out.pinned[at], out.created[at] = comment["pinned"] == 1, comment["created"]

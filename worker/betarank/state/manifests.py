@@ -30,6 +30,9 @@ RUN = np.dtype(
     ]
 )
 
+# The rows of the table that unpacking fills, which has a column for each manifest.
+_RUN_COUNT, _RUNS_AT, _COMMENTS_AT, _COMMENT_BYTES, _ENTRIES_AT, _ENTRY_BYTES, _SPAN_ROWS = range(7)
+
 
 class Manifests(NamedTuple):
     ids: list[bytes]
@@ -58,14 +61,15 @@ class Manifests(NamedTuple):
 
     @staticmethod
     def unpack(ids: list[bytes], payloads: Texts, checksums: Ints) -> "Manifests":
-        threads, spans = np.zeros(len(ids), STORED_THREAD), np.zeros((5, len(ids)), np.int64)
+        threads, spans = np.zeros(len(ids), STORED_THREAD), np.zeros((_SPAN_ROWS, len(ids)), np.int64)
         runs = np.empty(_unpack_threads(payloads, as_table(threads), spans), RUN)
         _unpack_runs(payloads, as_table(runs), spans)
-        comments, entries = (Texts(payloads.data, spans[row], spans[row + 1]) for row in (0, 2))
+        comments = Texts(payloads.data, spans[_COMMENTS_AT], spans[_COMMENT_BYTES])
+        entries = Texts(payloads.data, spans[_ENTRIES_AT], spans[_ENTRY_BYTES])
         return Manifests(ids, threads, runs, comments, entries, checksums, _totals(threads))
 
     def write(self, changelog: Changelog) -> None:
-        fields = len(self.ids) * (STORED_FIELDS + 3) + len(self.runs) * len(RUN.descr)
+        fields = len(self.ids) * (STORED_FIELDS + 3) + len(self.runs) * len(RUN)
         out = np.empty(
             fields * VARINT_BYTES_MAX + self.comments.size.sum() + self.entries.size.sum(), np.uint8
         )
@@ -88,16 +92,9 @@ class Manifests(NamedTuple):
         index[rows] = np.arange(len(rows))
         runs, threads = self.runs.compress(index[self.runs["owner"]] >= 0), self.threads.take(rows)
         runs["owner"] = index[runs["owner"]]
-        ids, texts = [self.ids[row] for row in rows.tolist()], (self.comments, self.entries)
-        return Manifests(
-            ids,
-            threads,
-            runs,
-            texts[0].take(rows),
-            texts[1].take(rows),
-            self.checksums[rows],
-            _totals(threads),
-        )
+        ids = [self.ids[row] for row in rows.tolist()]
+        comments, entries = self.comments.take(rows), self.entries.take(rows)
+        return Manifests(ids, threads, runs, comments, entries, self.checksums[rows], _totals(threads))
 
     def runs_of(self, kind: int) -> Records:
         return self.runs.compress(self.runs["kind"] == kind)
@@ -139,31 +136,26 @@ def _pack(threads: Ints, runs: Ints, comments: Texts, entries: Texts, out: Bytes
 
 @lean_kernel
 def _unpack_threads(payloads: Texts, threads: Ints, spans: Ints) -> int:
-    """Returns the count of all runs.
-
-    The rows of `spans` get where each thread's runs start, nothing, where its entries start, their size,
-    and its count of runs.
-    """
+    """Read each manifest up to its runs, and return how many runs they have together."""
     total = 0
     for thread in range(len(threads)):
         if payloads.size[thread] > 0:
             at = get_fields(payloads.data, payloads.start[thread], threads[thread])
-            spans[4, thread], at = get_varint(payloads.data, at)
-            spans[3, thread], spans[0, thread] = get_varint(payloads.data, at)
-            spans[2, thread] = payloads.start[thread] + payloads.size[thread] - spans[3, thread]
-            total += spans[4, thread]
+            spans[_RUN_COUNT, thread], at = get_varint(payloads.data, at)
+            entry_bytes, spans[_RUNS_AT, thread] = get_varint(payloads.data, at)
+            spans[_ENTRIES_AT, thread] = payloads.start[thread] + payloads.size[thread] - entry_bytes
+            spans[_ENTRY_BYTES, thread] = entry_bytes
+            total += spans[_RUN_COUNT, thread]
     return total
 
 
 @lean_kernel
 def _unpack_runs(payloads: Texts, runs: Ints, spans: Ints) -> None:
-    """The first two rows of `spans` get where each thread's comments start, and their size."""
+    """Read each manifest's runs. Its comments lie between those and its entries."""
     run = 0
     for thread in range(len(payloads.size)):
-        for _ in range(spans[4, thread]):
-            runs[run, 0], spans[0, thread] = (
-                thread,
-                get_fields(payloads.data, spans[0, thread], runs[run, 1:]),
-            )
-            run += 1
-        spans[1, thread] = spans[2, thread] - spans[0, thread]
+        at = spans[_RUNS_AT, thread]
+        for _ in range(spans[_RUN_COUNT, thread]):
+            runs[run, 0] = thread
+            at, run = get_fields(payloads.data, at, runs[run, 1:]), run + 1
+        spans[_COMMENTS_AT, thread], spans[_COMMENT_BYTES, thread] = at, spans[_ENTRIES_AT, thread] - at

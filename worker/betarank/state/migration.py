@@ -16,14 +16,19 @@ from betarank.events.batch import Word
 from betarank.state import format1
 from betarank.state.cache import Cache
 from betarank.state.changelog import Changelog
+from betarank.state.group_numbers import (
+    reply_group,
+)
 from betarank.state.head import Migration
-from betarank.state.hot import HotSet, comment_row, reply_group, touch_comment, touch_thread
+from betarank.state.hot import HotSet, comment_row, parents_among, touch_comment, touch_thread
 from betarank.state.keys import end_of
 from betarank.state.roster import ROSTER_ROW, WAITING, Roster
-from betarank.state.votes import Casts, cast_vote, vote_of
+from betarank.state.votes import VERSIONED, VOTE_MASK, Casts, cast_vote, vote_of, voter_in
 
 # Votes that one step converts, and threads or comments: about 2 MB and 1 MB of records.
 STEP_VOTES, STEP_ROWS = 2**16, 2**14
+# The old tables, in the order in which they are converted.
+_THREADS, _COMMENTS, _VOTES = range(3)
 
 
 class Converter:
@@ -49,7 +54,11 @@ class Converter:
     def roster(self) -> Roster:
         """Erasures all get a walk, as the last owner may not have finished removing their votes."""
         old, rows = self._old.erased, np.zeros(len(self._old.erased), ROSTER_ROW)
-        rows["voter"], rows["voter_rest"], rows["word"] = old["voter"], old["voter_rest"] & ~3, old["version"]
+        rows["voter"], rows["voter_rest"], rows["word"] = (
+            old["voter"],
+            old["voter_rest"] & ~VOTE_MASK,
+            old["version"],
+        )
         roster = Roster.of(rows)
         roster.set_stage(np.ones(len(rows), np.bool_), WAITING)
         return roster
@@ -61,13 +70,17 @@ class Converter:
             if start >= len(rows):
                 start -= len(rows)
                 continue
-            rows = rows[start:][: ceil(share * (STEP_VOTES if table == 2 else STEP_ROWS))].astype(np.int64)
-            comments = old.votes["comment"][rows].astype(np.int64) if table == 2 else rows
-            threads = self._hold(rows if table == 0 else old.comments["thread"][comments].astype(np.int64))
+            rows = rows[start:][: ceil(share * (STEP_VOTES if table == _VOTES else STEP_ROWS))].astype(
+                np.int64
+            )
+            comments = old.votes["comment"][rows].astype(np.int64) if table == _VOTES else rows
+            threads = self._hold(
+                rows if table == _THREADS else old.comments["thread"][comments].astype(np.int64)
+            )
             rows, comments = rows[: len(threads)], comments[: len(threads)]
-            if table == 0:
+            if table == _THREADS:
                 _add_threads(self._cache.hot, threads, old.threads.take(rows))
-            elif table == 1:
+            elif table == _COMMENTS:
                 self._add_comments(threads, rows)
             else:
                 casts = Casts.empty(len(rows))
@@ -87,7 +100,7 @@ class Converter:
 
     def _add_comments(self, threads: Ints, rows: Ints) -> None:
         ids, comments = self._old.comment_ids, self._old.comments.take(rows)
-        names, parents = ids.take(rows), ids.take((comments["group"] >> 1) * (comments["group"] & 1))
+        names, parents = ids.take(rows), parents_among(ids, comments["group"])
         hot = self._cache.hot = self._cache.hot.with_comments(
             2 * len(rows), names.size.sum() + parents.size.sum()
         )
@@ -118,7 +131,7 @@ def _add_comments(hot: HotSet, threads: Ints, ids: Texts, parents: Texts, old_ro
     for i, old in enumerate(old_rows):
         row = comment_row(hot, threads[i], ids, i)
         comment = hot.comments[row]
-        if old["group"] & 1 and parents.size[i]:
+        if parents.size[i]:
             comment["group"] = reply_group(comment_row(hot, threads[i], parents, i))
         comment["status"], comment["pinned"] = old["status"], old["pinned"]
         comment["up"], comment["down"] = old["up"], old["down"]
@@ -133,6 +146,6 @@ def _add_votes(hot: HotSet, casts: Casts, threads: Ints, comments: Texts, old_ro
     for i, old in enumerate(old_rows):
         row, voter = (
             comment_row(hot, threads[i], comments, i),
-            (old["voter"], np.int64(old["voter_rest"] & ~3)),
+            voter_in(old),
         )
-        cast_vote(hot, casts, threads[i], row, voter, vote_of(old), old["version"], np.int64(1))  # type: ignore[arg-type]
+        cast_vote(hot, casts, threads[i], row, voter, vote_of(old), old["version"], np.int64(VERSIONED))  # type: ignore[arg-type]

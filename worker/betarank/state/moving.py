@@ -48,9 +48,8 @@ class Family:
         self._roster, self._roster_checksums = np.zeros(0, ROSTER_ROW), dict[int, Ints]()
         keys = [key for head in self._heads for key in head.keys]
         for head in (targets[number] for number in self.targets):
-            head.other_secrets = list(dict.fromkeys(head.keys + keys))[
-                1:
-            ]  # Its threads' keys keep their places.
+            # New keys go at the end, because the target's manifests name its keys by their places.
+            head.other_secrets = list(dict.fromkeys(head.keys + keys))[1:]
 
     @staticmethod
     def all(sources: list[Head], targets: list[Head], *, in_place: bool) -> Iterator["Family"]:
@@ -118,10 +117,8 @@ class Family:
     def _by_target(
         self, records: list[tuple[bytes, bytes]], but: int | None
     ) -> dict[int, list[tuple[bytes, bytes]]]:
-        homes, by_target = (
-            homes_of([thread_of(key) for key, _ in records], len(self._all_targets)),
-            defaultdict(list),
-        )
+        homes = homes_of([thread_of(key) for key, _ in records], len(self._all_targets))
+        by_target = defaultdict(list)
         for record, home in zip(records, homes, strict=True):
             if home != but:
                 by_target[home].append(record)

@@ -16,6 +16,7 @@ from betarank.state import apply, walks
 from betarank.state.cache import Cache, Limit
 from betarank.state.changelog import Changelog, MemoryStore, Record, Store, read_head
 from betarank.state.chores import Chores
+from betarank.state.entry_order import THREAD_BITS
 from betarank.state.flush import count_casts, dirty_manifests, flush
 from betarank.state.head import Head, other_method
 from betarank.state.listing import Listing, list_comments
@@ -24,7 +25,7 @@ from betarank.state.rankings import RANKED_COMMENT_BYTES, publish
 from betarank.state.roster_walk import RosterWalk
 from betarank.state.runs import RUN_ENTRIES_MAX, Merging
 from betarank.state.unsent import Unsent
-from betarank.state.votes import ENTRY, THREAD_BITS, Casts
+from betarank.state.votes import ENTRY, Casts
 
 # Bytes of a checkpoint. A much larger one could time out on every try. A `share` is a part of this.
 CHECKPOINT_BYTES_MAX = 2**25
@@ -138,21 +139,30 @@ class PartitionState:
         return int(ready + records + votes + rankings)
 
     def take_changes(self, share: float = 1, *, tidy: bool = True, any_size: bool = True) -> Changes:
-        """Rank and encode what changed.
+        """End a checkpoint: return the records and rankings for all that has changed since the last.
 
-        Merges, and with `tidy` the slow work, may add this share of a checkpoint. `any_size` is `Merging`'s.
+        Merges of runs may add this `share` of `CHECKPOINT_BYTES_MAX`, and so may the background work, which
+        takes a step only with `tidy`. With `any_size`, one merge of comments may exceed its share.
         """
         self._merging = Merging(share * CHECKPOINT_BYTES_MAX / 2, any_size=any_size)
+        # 1. Flush the events. This is first because background work reads the staged records and may drop the
+        #    cache, so nothing may be left in memory alone.
         self._flush(always=True)
+        # 2. Take a step of the background work. Each kind flushes what it changes.
         if self.head.migration:
             self._migrate(share)
         elif tidy:
             self._tidy(share)
-        if self.roster_walk.roster.dirty.any():
+        # 3. Stage the roster, which both the events and step 2 may have changed.
+        if np.count_nonzero(self.roster_walk.roster.dirty):
             self.roster_walk.roster.store(self.changelog)
+        # 4. Let the new chores fall due. Step 2 could not have found them, as it lists chores from the store.
         self._chores.committed()
+        # 5. Drop the cache if it is full. Nothing is dirty now, and the rankings have been read from it.
         self.shrink()
-        self.head.drops = dict(self._drops + Counter(self.head.drops))
+        # 6. Write the head, last because it has the counts and checksums of all the above.
+        if self._drops:
+            self.head.drops = dict(self._drops + Counter(self.head.drops))
         changes = Changes(self.changelog.take_staged(), self._rankings, self._drops, self._merging.deferred)
         self._rankings, self._ranking_bytes, self._drops = [], 0, Counter()
         return changes
@@ -176,14 +186,20 @@ class PartitionState:
         """The rows of as many of the first threads as fit, and at least one."""
         if self._must_flush:
             if self.method:
-                self._flush()
+                self._flush_early()
             else:
                 self._checkpoint_in_memory(tidy=False)
         if len(threads := self.cache.admit(ids)):
             return threads
-        self._flush()
+        self._flush_early()
         self.cache.drop()
         return self.cache.admit(ids)
+
+    def _flush_early(self) -> None:
+        """Flush before the checkpoint is due. The rankings wait for it, so they count in `pending_bytes`."""
+        first = len(self._rankings)
+        self._flush()
+        self._ranking_bytes += sum(len(value or key) for key, value, _ in self._rankings[first:])
 
     @property
     def _must_flush(self) -> bool:
@@ -193,7 +209,7 @@ class PartitionState:
 
     def _apply(self, batch: Batch, times: Ints, threads: Ints, first: int) -> list[Reject]:
         """`first` is the index of the first event, for the rejects."""
-        count, kinds = len(threads), np.bincount(batch.kind, minlength=len(Kind))
+        count, kinds = len(threads), np.bincount(batch.kind, minlength=len(Kind)).tolist()
         # The size of an id that is not given is negative, and at least `TOP_LEVEL`.
         id_bytes = int(batch.comment.size.sum() + batch.parent.size.sum()) - 2 * TOP_LEVEL * count
         hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
@@ -226,13 +242,12 @@ class PartitionState:
             self._chores.add(flushed.threads, flushed.to_relist)
             if self.head.migration or not self.method:
                 return
-            self._drops[Drop.STALE_VERSION] += flushed.stale_votes
+            if flushed.stale_votes:
+                self._drops[Drop.STALE_VERSION] += flushed.stale_votes
             self.unsent.add(flushed.ids)
             groups = np.union1d(flushed.groups, republish) if len(republish) else flushed.groups
         if len(groups) and self.method:
-            records = publish(self.cache, groups)
-            self._rankings += records
-            self._ranking_bytes += sum(len(value or key) for key, value, _ in records)
+            self._rankings += publish(self.cache, groups)
 
     def _tidy(self, share: float) -> None:
         """A step of each kind of slow work. Each starts from a cache with nothing dirty, and may drop it."""
@@ -288,4 +303,4 @@ def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
 
 def _thread_ids(batch: Batch) -> Texts:
     """Empty for the events that name no thread of this partition."""
-    return batch.thread._replace(size=batch.thread.size * batch.about_threads)
+    return Texts(batch.thread.data, batch.thread.start, batch.thread.size * batch.about_threads)

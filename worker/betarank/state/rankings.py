@@ -7,6 +7,10 @@ import numpy as np
 from betarank.columns.arrays import Ints, fitting
 from betarank.events.ranking_json import RankingRecord, Rankings, ranking_records
 from betarank.state.cache import Cache
+from betarank.state.group_numbers import (
+    reply_groups,
+    top_groups,
+)
 from betarank.state.recent import all_comments
 
 # Bytes that a comment takes in a ranking, besides its id.
@@ -50,7 +54,7 @@ def groups_of(cache: Cache, threads: Ints, skip: int, comments_max: float) -> So
     A thread's groups are taken in an order that lasts, so `skip` holds even if it has left memory since.
     """
     parents, starts = all_comments(cache.hot, threads)
-    groups = np.insert(2 * parents + 1, starts, 2 * threads)
+    groups = np.insert(reply_groups(parents), starts, top_groups(threads))
     bounds = np.append(starts + np.arange(len(threads)), len(groups))
     sizes = np.minimum(cache.order.sizes(groups[skip:]), cache.changelog.head.top)
     count = fitting(sizes, comments_max)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betarank.columns.arrays import Ints, Records, fitting, numbered
+from betarank.columns.arrays import Ints, Records, fitting
 from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.state.bloom import BLOCK_BYTES, block_of, may_hold
 from betarank.state.changelog import Changelog
+from betarank.state.entry_order import by_slot
 from betarank.state.hot import count_vote
 from betarank.state.keys import FILTER, VOTERS
 from betarank.state.manifests import OF_VOTERS, Manifests
-from betarank.state.runs import filter_records, keys_of
+from betarank.state.runs import keys_of
 from betarank.state.stamps import Stamp, version_after, wins
 from betarank.state.voter_runs import FILTER_BLOCKS, blocks_of, part_of
 from betarank.state.votes import (
@@ -26,16 +27,24 @@ from betarank.state.votes import (
     NO_VOTE,
     SLOT_BITS,
     TIME_SHIFT,
+    VERSIONED,
+    VOTE_MASK,
     Entries,
-    by_slot,
     count_entry,
     last_of_vote,
     vote_of,
     weight_of,
+    with_vote,
 )
 
 # Look-ups made at once, each of which may need 24 bytes; and the records of 4 to 8 KiB read at once.
 _LOOKUPS_AT_ONCE, _RECORDS_AT_ONCE = 2**19, 256
+
+_HELD = np.dtype([("found", "?"), ("vote", "i1"), ("version", "i8"), ("change", "i8")], align=True)
+"""The newest entry that has been found for a cast's voter and comment."""
+
+_PIECE = np.dtype([(name, "i8") for name in ("run", "number", "blocks", "start", "end")])
+"""One record of the filter of a run that has `blocks` in all, and the range of casts that fall in it."""
 
 
 class Counted(NamedTuple):
@@ -52,58 +61,78 @@ class Counted(NamedTuple):
 def count_revotes(changelog: Changelog, manifests: Manifests, comments: Records, casts: Entries) -> Counted:
     """`casts` are in the order of their arrival, and their owners are indices into `manifests`."""
     rows, keys = by_slot(casts)
-    held = np.zeros((len(rows), 2), np.int64)
+    held = np.zeros(len(rows), _HELD)
     _search_runs(changelog, manifests, rows, keys, held)
-    if manifests.entries.size.any():
-        own = Entries.of(manifests.entries).packed(len(manifests.ids))  # The copy is aligned.
-        _note_held(own.data.view(ENTRY), own, keys >> SLOT_BITS, rows, np.arange(len(rows)), held)
+    if len(own_bytes := manifests.entries.concatenated()):  # The copy is aligned, as kernels need.
+        own = Texts.cut(own_bytes, manifests.entries.size)
+        _note_held(own_bytes.view(ENTRY), own, keys >> SLOT_BITS, rows, np.arange(len(rows)), held)
     entries, first_votes = np.empty(len(rows), ENTRY), np.zeros(len(manifests.ids), np.int64)
     count, stale, last_change = _resolve(comments, rows, keys, held, entries, first_votes)
     return Counted(Entries(entries[:count], keys[:count] >> SLOT_BITS), first_votes, stale, last_change)
 
 
-def _search_runs(changelog: Changelog, manifests: Manifests, casts: Records, keys: Ints, held: Ints) -> None:
-    """Note what the runs hold for each cast. They are read oldest first, so the newest entry stays."""
+def _search_runs(
+    changelog: Changelog, manifests: Manifests, casts: Records, keys: Ints, held: Records
+) -> None:
+    """Note what the runs hold for each cast. Older runs are read first, so the newest entry is noted last."""
     ids, runs = manifests.ids, manifests.runs_of(OF_VOTERS)
     if not len(runs):
         return
-    filters = _filters_to_ask(runs, keys)
-    while filters.shape[1]:
-        count = fitting((filters[3] - filters[2])[:_RECORDS_AT_ONCE], _LOOKUPS_AT_ONCE)
-        asked, filters = filters[:, :count].copy(), filters[:, count:]
-        records, _ = changelog.read(keys_of(FILTER, ids, runs, asked[0], asked[1]))
-        passed = np.empty(((asked[3] - asked[2]).sum(), 3), np.int64)
-        passed = passed[: _ask(records.data.view(np.uint32), records, asked, runs, casts, passed)]
-        cast, run, part = passed.T.copy()
-        is_first = np.diff(run << 32 | part, prepend=-1) != 0
-        firsts, record = np.append(np.flatnonzero(is_first), len(cast)), is_first.cumsum() - 1
-        for start in range(0, len(firsts) - 1, _RECORDS_AT_ONCE):
-            bounds = firsts[start : start + _RECORDS_AT_ONCE + 1]
-            parts, _ = changelog.read(keys_of(VOTERS, ids, runs, run[bounds[:-1]], part[bounds[:-1]]))
-            some = slice(bounds[0], bounds[-1])
-            _note_held(parts.data.view(ENTRY), parts, record[some] - start, casts, cast[some], held)
+    blocks = blocks_of(runs)
+    pieces = np.empty(blocks.sum() // FILTER_BLOCKS + len(runs), _PIECE)
+    pieces = pieces[: _list_pieces(runs, blocks, keys, keys.searchsorted(runs["owner"] << SLOT_BITS), pieces)]
+    while len(pieces):
+        lookups = pieces["end"][:_RECORDS_AT_ONCE] - pieces["start"][:_RECORDS_AT_ONCE]
+        count = fitting(lookups, _LOOKUPS_AT_ONCE)
+        asked, pieces = pieces[:count], pieces[count:]
+        records, _ = changelog.read(keys_of(FILTER, ids, runs, asked["run"], asked["number"]))
+        passed = np.empty((lookups[:count].sum(), 3), np.int64)
+        if passes := _ask(records.data.view(np.uint32), records, asked, runs, casts, passed):
+            _search_parts(changelog, ids, runs, casts, passed[:passes], held)
 
 
-def _filters_to_ask(runs: Records, keys: Ints) -> Ints:
-    """Five rows: a run, the number of a record of its filter, the range of casts there, and its blocks."""
-    run, number = numbered(filter_records(runs))
-    blocks, first_key = blocks_of(runs)[run], runs["owner"][run] << SLOT_BITS
-    # The least slot that falls in a block or after it.
-    start, end = (
-        keys.searchsorted(first_key - (-np.minimum(n * FILTER_BLOCKS, blocks) << SLOT_BITS) // blocks)
-        for n in (number, number + 1)
-    )
-    return np.array([run, number, start, end, blocks]).compress(start < end, axis=1)
+def _search_parts(
+    changelog: Changelog, ids: list[bytes], runs: Records, casts: Records, passed: Ints, held: Records
+) -> None:
+    """Read each part that `_ask` listed once, and note what it holds for the casts that passed its filter."""
+    cast, run, part = passed.T.copy()
+    is_first = np.ones(len(cast), np.bool_)
+    is_first[1:] = (run[1:] != run[:-1]) | (part[1:] != part[:-1])
+    firsts, record = np.append(is_first.nonzero(), len(cast)), is_first.cumsum() - 1
+    for start in range(0, len(firsts) - 1, _RECORDS_AT_ONCE):
+        bounds = firsts[start : start + _RECORDS_AT_ONCE + 1]
+        parts, _ = changelog.read(keys_of(VOTERS, ids, runs, run[bounds[:-1]], part[bounds[:-1]]))
+        some = slice(bounds[0], bounds[-1])
+        _note_held(parts.data.view(ENTRY), parts, record[some] - start, casts, cast[some], held)
 
 
 @lean_kernel
-def _ask(words: Records, records: Texts, asked: Ints, runs: Records, casts: Records, passed: Ints) -> int:
-    """List the cast, the run and its part for each look-up that passes a filter, and count them."""
+def _list_pieces(runs: Records, blocks: Ints, keys: Ints, first_casts: Ints, pieces: Records) -> int:
+    """List and count the pieces of filters that a cast falls in. Each run's casts begin at `first_casts`."""
     count = 0
-    for at in range(len(records.size)):
-        run, blocks = asked[0, at], asked[4, at]
-        first_block = records.start[at] // BLOCK_BYTES - asked[1, at] * FILTER_BLOCKS
-        for cast in range(asked[2, at], asked[3, at]):
+    for run in range(len(runs)):
+        end = first_casts[run]
+        for number in range(-(-blocks[run] // FILTER_BLOCKS)):
+            next_block = min((number + 1) * FILTER_BLOCKS, blocks[run])
+            next_slot = -((-next_block << SLOT_BITS) // blocks[run])  # The least that falls in that block.
+            start, next_key = end, (runs[run]["owner"] << SLOT_BITS) + next_slot
+            while end < len(keys) and keys[end] < next_key:
+                end += 1
+            if start < end:
+                piece, count = pieces[count], count + 1
+                piece["run"], piece["number"], piece["blocks"] = run, number, blocks[run]
+                piece["start"], piece["end"] = start, end
+    return count
+
+
+@lean_kernel
+def _ask(words: Records, records: Texts, asked: Records, runs: Records, casts: Records, passed: Ints) -> int:
+    """List the cast, the run and the part of each look-up that passes a filter, and count them."""
+    count = 0
+    for at, piece in enumerate(asked):
+        run, blocks = piece["run"], piece["blocks"]
+        first_block = records.start[at] // BLOCK_BYTES - piece["number"] * FILTER_BLOCKS
+        for cast in range(piece["start"], piece["end"]):
             if may_hold(words, first_block + block_of(casts[cast], blocks), casts[cast]):
                 passed[count, 0], passed[count, 1] = cast, run
                 passed[count, 2], count = part_of(casts[cast], runs[run]), count + 1
@@ -111,7 +140,7 @@ def _ask(words: Records, records: Texts, asked: Ints, runs: Records, casts: Reco
 
 
 @lean_kernel
-def _note_held(entries: Records, spans: Texts, span: Ints, casts: Records, cast: Ints, held: Ints) -> None:
+def _note_held(entries: Records, spans: Texts, span: Ints, casts: Records, cast: Ints, held: Records) -> None:
     """Look for the vote of `casts[cast[i]]` among the entries of `spans[span[i]]`, for each i."""
     for at in range(len(cast)):
         start = spans.start[span[at]] // entries.itemsize
@@ -122,14 +151,14 @@ def _note_held(entries: Records, spans: Texts, span: Ints, casts: Records, cast:
 
 
 @lean_kernel
-def _hold(held: Ints, entry: Records) -> None:
-    """A vote that is held is its version, and then its `change` with the vote itself, above a bit of 1."""
-    held[0], held[1] = entry["version"], (entry["change"] & ~3 | entry["voter_rest"] & 3) << 1 | 1
+def _hold(held: Records, entry: Records) -> None:
+    held["found"], held["vote"] = True, vote_of(entry)
+    held["version"], held["change"] = entry["version"], entry["change"]
 
 
 @lean_kernel
 def _resolve(
-    comments: Records, casts: Records, keys: Ints, held: Ints, out: Records, first_votes: Ints
+    comments: Records, casts: Records, keys: Ints, held: Records, out: Records, first_votes: Ints
 ) -> tuple[int, int, int]:
     """Write an entry, and its key, for each cast that changes anything.
 
@@ -148,18 +177,15 @@ def _resolve(
             cast["voter_rest"],
             cast["comment"],
         )
-        entry["version"], entry["change"] = cast["version"], cast["change"] & ~3 | NO_VOTE + 1
-        if held[at, 1]:
-            comment, held_version, held_change = comments[cast["row"]], held[at, 0], held[at, 1] >> 1
+        entry["version"], entry["change"] = cast["version"], with_vote(cast["change"], np.int64(NO_VOTE))  # type: ignore[arg-type]
+        if held[at]["found"]:
+            comment = comments[cast["row"]]
             comment["voters"] -= 1
             count_vote(comment, vote_of(cast), -weight_of(cast["change"]))  # It was not the first after all.
-            if not _replace(entry, cast["change"], held_version, held_change):
+            if not _replace(entry, cast["change"], held[at]):
                 stale += 1
                 continue
-            if (
-                entry["version"] == held_version
-                and entry["change"] & ~3 | entry["voter_rest"] & 3 == held_change
-            ):
+            if _repeats(entry, held[at]):
                 continue
             count_entry(comment, entry, weight_of(entry["change"]))
             last_change = max(last_change, entry["change"] >> TIME_SHIFT)
@@ -170,21 +196,29 @@ def _resolve(
 
 
 @lean_kernel
-def _replace(entry: Records, cast_change: int, held_version: int, held_change: int) -> bool:
-    """Make a cast's entry a change of the vote that is held. Returns whether it wins.
+def _replace(entry: Records, cast_change: int, held: Records) -> bool:
+    """Turn a cast's entry into a change of the vote that is held. Returns False if the held vote wins.
 
-    It is muted if that vote is, so that a walk for a ban finds all changes of a vote alike.
+    The change is muted if the held vote is, so that a ban's sweep finds all changes of one vote in one state.
     """
-    versioned, forced = cast_change & 1 == 1, cast_change & FORCED > 0
+    versioned, forced = cast_change & VERSIONED > 0, cast_change & FORCED > 0
     stamp = Stamp(cast_change >> TIME_SHIFT, int(entry["version"]), versioned, forced)
-    held_time, before = held_change >> TIME_SHIFT, (held_change & 3) - 1
-    if not wins(stamp, held_version, held_time) or (held_change & FORCED and stamp.time < held_time):
+    held_time, before = held["change"] >> TIME_SHIFT, np.int64(held["vote"])
+    if not wins(stamp, held["version"], held_time) or (held["change"] & FORCED and stamp.time < held_time):
         return False
-    entry["version"] = version_after(stamp, held_version)
-    # A repeat that is forced or has no version is kept for its time: an earlier change may be on its way.
+    entry["version"] = version_after(stamp, held["version"])
+    # The same vote with a version keeps the old time. If it is forced or has no version, its own time has to
+    # be stored: an earlier change may still be on its way from another partition, and must lose to it.
     if vote_of(entry) == before and stamp.versioned and not stamp.forced:
-        entry["change"] = held_change
+        change = held["change"]
     else:
-        flags = held_change & MUTED | cast_change & FORCED
-        entry["change"] = max(stamp.time, held_time) << TIME_SHIFT | flags | before + 1
+        change = max(stamp.time, held_time) << TIME_SHIFT | held["change"] & MUTED | cast_change & FORCED
+    entry["change"] = with_vote(change, before)  # type: ignore[arg-type]
     return True
+
+
+@lean_kernel
+def _repeats(entry: Records, held: Records) -> bool:
+    """Whether the entry has the held vote, version, time and flags, so that there is nothing to store."""
+    same_change = (entry["change"] ^ held["change"]) & ~VOTE_MASK == 0
+    return bool(same_change and vote_of(entry) == held["vote"] and entry["version"] == held["version"])

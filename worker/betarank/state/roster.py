@@ -42,12 +42,14 @@ class Roster(NamedTuple):
     dirty: Flags
     """For each record, whether it differs from the changelog."""
     used: Ints
-    """One number: the rows in use."""
+    """Two numbers: the rows in use, and how many of them are erasures."""
+    found: Ints
+    """Where `find_statuses` lists its rows, since a lean kernel can't return an array."""
 
     @staticmethod
     def of(rows: Records) -> "Roster":
-        empty = Roster(rows, np.zeros(0, np.int64), np.zeros(0, np.bool_), np.array([len(rows)]))
-        roster = empty.with_room(1)
+        used, none = np.array([len(rows), np.count_nonzero(are_erasures(rows))]), np.zeros(0, np.int64)
+        roster = Roster(rows, none, np.zeros(0, np.bool_), used, none).with_room(1)
         _index_all(roster)
         return roster
 
@@ -61,13 +63,14 @@ class Roster(NamedTuple):
         size = _RECORD_ROWS * ROSTER_ROW.itemsize
         payloads = Texts(data, records * size, np.minimum(size, len(data) - records * size))
         changelog.replace(_keys(records.tolist()), payloads, old_checksums)
-        changelog.head.roster, self.dirty[records] = len(self.in_use), False
-        changelog.head.erasures = int(np.count_nonzero(are_erasures(self.in_use)))
+        changelog.head.roster, changelog.head.erasures = self.used.tolist()
+        self.dirty[records] = False
 
     def with_room(self, more: int) -> "Roster":
         rows = len(self.in_use) + more
         dirty = with_room(self.dirty, rows // _RECORD_ROWS + 1)
-        return Roster(with_room(self.rows, rows), fitted(self.slots, rows), dirty, self.used)
+        slots, found = fitted(self.slots, rows), with_room(self.found, rows)
+        return Roster(with_room(self.rows, rows), slots, dirty, self.used, found)
 
     def set_stage(self, chosen: Flags, stage: int) -> None:
         self.in_use["stage"][chosen] = stage
@@ -75,6 +78,13 @@ class Roster(NamedTuple):
 
     def set_dirty(self, rows: Ints) -> None:
         self.dirty[rows // _RECORD_ROWS] = True
+
+    def with_dirty(self, rows: Ints) -> Ints:
+        """These rows, and all that may have changed since the last `store`. It gives whole records' rows."""
+        chosen = self.dirty.copy()
+        chosen[rows // _RECORD_ROWS] = True
+        rows = np.add.outer(np.flatnonzero(chosen) * _RECORD_ROWS, np.arange(_RECORD_ROWS)).ravel()
+        return rows[: rows.searchsorted(self.used[0])]
 
     @property
     def in_use(self) -> Records:
@@ -101,33 +111,46 @@ def _keys(records: range | list[int]) -> list[bytes]:
 
 
 @lean_kernel
-def first_row(roster: Roster, voter: Voter, of_erasure: bool) -> tuple[int, int]:
-    """The voter's erasure or one of their other rows, or `NONE`; and a place for `next_row`."""
-    return next_row(roster, voter, of_erasure, voter[0] & CODE_MASK) if roster.used[0] else (NONE, 0)
+def find_erasure(roster: Roster, voter: Voter) -> int:
+    """The row of the voter's erasure, or `NONE`."""
+    row, at = _first_row(roster, voter)
+    while row != NONE and roster.rows[row]["word"] >= Word.BANNED:
+        row, at = _next_row(roster, voter, at)
+    return row
 
 
 @lean_kernel
-def next_row(roster: Roster, voter: Voter, of_erasure: bool, at: int) -> tuple[int, int]:
+def find_statuses(roster: Roster, voter: Voter) -> int:
+    """List the rows of the voter's statuses in `roster.found`, in no order, and return their count."""
+    count = 0
+    row, at = _first_row(roster, voter)
+    while row != NONE:
+        if roster.rows[row]["word"] >= Word.BANNED:
+            roster.found[count], count = row, count + 1
+        row, at = _next_row(roster, voter, at)
+    return count
+
+
+@lean_kernel
+def _first_row(roster: Roster, voter: Voter) -> tuple[int, int]:
+    """One of the voter's rows or `NONE`, and the place in the index from which `_next_row` goes on."""
+    return _next_row(roster, voter, voter[0] & CODE_MASK) if roster.used[0] else (NONE, 0)
+
+
+@lean_kernel
+def _next_row(roster: Roster, voter: Voter, at: int) -> tuple[int, int]:
     while True:
         row, at = probe(roster.slots, voter[0] & CODE_MASK, at)
-        if row == NONE:
-            return row, at
-        found = roster.rows[row]
-        if (found["voter"], found["voter_rest"]) == voter and (found["word"] < Word.BANNED) == of_erasure:
+        if row == NONE or (roster.rows[row]["voter"], roster.rows[row]["voter_rest"]) == voter:
             return row, at
 
 
 @lean_kernel
-def find_erasure(roster: Roster, voter: Voter) -> int:
-    """The row, or `NONE`."""
-    return first_row(roster, voter, np.bool_(True))[0]  # type: ignore[arg-type]
-
-
-@lean_kernel
-def add_row(roster: Roster, voter: Voter) -> int:
-    """There must be room, and the caller must fill it."""
+def add_row(roster: Roster, voter: Voter, word: int) -> int:
+    """Add a row for an event with this mode or status. There must be room, and the caller must fill it."""
     row = roster.used[0]
     roster.used[0] += 1
+    roster.used[1] += word < Word.BANNED
     add_entry(roster.slots, voter[0] & CODE_MASK, row)
     roster.rows[row]["voter"], roster.rows[row]["voter_rest"] = voter
     return int(row)

@@ -5,9 +5,10 @@ from math import inf
 import numpy as np
 
 from betarank.state.cache import Cache
+from betarank.state.manifests import Manifests
 from betarank.state.roster import DONE, SWEEPING, WAITING, Roster, are_erasures
 from betarank.state.sweep import STEP_THREADS, Swept, sweep
-from betarank.state.walks import next_threads
+from betarank.state.walks import next_step
 
 
 class RosterWalk:
@@ -24,13 +25,18 @@ class RosterWalk:
         self._busy_cursor: int | None = None
         self._busy_until, self._busy_turn = -1, False
         """The busy threads have had, or are getting, the bans up to this time."""
+        self.last_time = 0
+        """The event time of the latest erasure, ban or end of a ban."""
+        self._unfinished_rows = np.arange(len(self.roster.in_use))
         self.recount()
 
     def recount(self) -> None:
         """Call it whenever `roster` has changed."""
-        rows = self.roster.in_use
-        self.last_time = int(rows["time"].max(initial=0))
-        rows = rows.compress(rows["stage"] != DONE)
+        numbers = self.roster.with_dirty(self._unfinished_rows)
+        rows = self.roster.rows.take(numbers)
+        self.last_time = int(rows["time"].max(initial=self.last_time))
+        is_unfinished = rows["stage"] != DONE
+        self._unfinished_rows, rows = numbers[is_unfinished], rows.compress(is_unfinished)
         self._ban_times, waiting = rows["time"][~are_erasures(rows)], rows["time"][rows["stage"] == WAITING]
         self.unfinished, self.unfinished_bans = len(rows), len(self._ban_times)
         self._first_unfinished = int(rows["time"].min()) if len(rows) else inf
@@ -51,7 +57,7 @@ class RosterWalk:
         """Nothing may be dirty, and a flush must follow."""
         self._busy, self._busy_turn = self._busy or self._busy_threads(), not self._busy_turn
         if self._busy and (self._busy_turn or not self._head.sweep_from):
-            swept = self._sweep(self._busy, self._busy_cursor, share)
+            swept = self._sweep(Manifests.read(self._cache.changelog, self._busy), self._busy_cursor, share)
             self._busy, self._busy_cursor = self._busy[swept.done :], swept.cursor
         elif self._head.sweep_from:
             self._walk_on(*self._head.sweep_from, share)
@@ -67,18 +73,21 @@ class RosterWalk:
         if not ((self._ban_times > self._busy_until) & (self._ban_times <= settled)).any():
             return []
         self._busy_until, threads = settled, hot.threads[: hot.thread_ids.rows]
+        are_all = threads["voter_records"].sum() == self._head.voter_records
+        if are_all and self._head.contents.records <= STEP_THREADS and not self._head.sweep_from:
+            return []  # The walk that is about to begin reads the same votes, and takes no longer.
         rows = np.flatnonzero(threads["voter_records"])
         return hot.thread_ids.texts.take(rows[np.argsort(-threads["changed"][rows])[:STEP_THREADS]]).lines()
 
     def _walk_on(self, start: str, cursor: int | None, share: float) -> None:
-        ids, after = next_threads(self._cache.changelog, start.encode(), share)
-        swept = self._sweep(ids, cursor, share)
-        after = ids[swept.done] if swept.done < len(ids) else after
+        step = next_step(self._cache.changelog, start.encode(), share)
+        swept = self._sweep(step.manifests, cursor, share)
+        after = step.resume_at(swept.done)
         self._head.sweep_from = (after.decode(), swept.cursor) if after else None
         if not after:
             self.roster.set_stage(self.roster.in_use["stage"] == SWEEPING, DONE)
             self._busy, self._busy_cursor, self._busy_until = [], None, -1
             self.recount()
 
-    def _sweep(self, ids: list[bytes], cursor: int | None, share: float) -> Swept:
-        return sweep(self._cache, self.roster, self.horizon, ids, cursor, share, deleted=False)
+    def _sweep(self, manifests: Manifests, cursor: int | None, share: float) -> Swept:
+        return sweep(self._cache, self.roster, self.horizon, manifests, cursor, share, deleted=False)

@@ -25,13 +25,8 @@ _COMMENTS_GROWTH = 2
 
 def new_runs(kind: int, run_id: int, owners: Ints, counts: Ints, parts: Ints) -> Records:
     runs = np.zeros(len(owners), RUN)
-    runs["owner"], runs["kind"], runs["id"], runs["count"], runs["parts"] = (
-        owners,
-        kind,
-        run_id,
-        counts,
-        parts,
-    )
+    runs["owner"], runs["kind"], runs["id"] = owners, kind, run_id
+    runs["count"], runs["parts"] = counts, parts
     return runs
 
 

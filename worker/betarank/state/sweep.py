@@ -24,14 +24,13 @@ from betarank.state.roster import SWEEPING, Roster, find_erasure
 from betarank.state.runs import delete_runs
 from betarank.state.voter_runs import read_entries, write_entries
 from betarank.state.votes import (
-    ENTRY,
     MUTED,
     NO_VOTE,
     TIME_SHIFT,
     Entries,
-    Voter,
     count_entry,
     vote_before,
+    voter_in,
     weight_of,
 )
 
@@ -55,7 +54,7 @@ def sweep(
     cache: Cache,
     roster: Roster,
     horizon: int,
-    ids: list[bytes],
+    manifests: Manifests,
     cursor: int | None,
     share: float,
     *,
@@ -65,15 +64,17 @@ def sweep(
 
     Only threads with an entry to change are loaded, unless they are known to have `deleted` comments.
     """
-    changelog, manifests = cache.changelog, Manifests.read(cache.changelog, ids)
+    changelog, ids = cache.changelog, manifests.ids
+
+    # 1. Read the entries, and find those that have to change.
     taken, swept = _next_runs(manifests, cursor, share * STEP_ENTRIES)
     runs = manifests.runs.take(taken)
     in_runs, own = read_entries(changelog, ids, runs), Entries.of(manifests.entries)
-    entries = np.concatenate([in_runs.rows.view(np.uint8), own.rows.view(np.uint8)]).view(ENTRY)
-    owner = np.append(runs["owner"][in_runs.owner], own.owner)
+    entries, owner = Entries(in_runs.rows, runs["owner"][in_runs.owner]).followed_by(own)
     todo = np.zeros(len(entries), np.uint8)
     _survey(roster, entries, owner, _ban_times(manifests.threads, changelog.head.settled, horizon), todo)
 
+    # 2. Load their threads. If not all fit in memory, the step ends before the first that doesn't.
     affected = np.full(len(ids), deleted)
     affected[owner[todo > 0]] = True
     chosen = np.flatnonzero(affected[: swept.done + 1])
@@ -81,11 +82,13 @@ def sweep(
     if len(threads) < len(chosen):
         swept, chosen = Swept(int(chosen[len(threads)]), None), chosen[: len(threads)]
 
+    # 3. Correct the tallies.
     places = np.full((len(ids), 2), NONE)
     comments, places[chosen, 1] = all_comments(cache.hot, threads)
     places[chosen, 0] = threads
     _carry_out(cache.hot, roster, entries, owner, places, comments, todo)
 
+    # 4. Stage the runs and manifests whose entries have changed.
     if todo.any():
         count, keep = len(in_runs.rows), todo & _REMOVE == 0
         changed = np.unique(in_runs.owner[todo[:count] > 0])
@@ -127,19 +130,14 @@ def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries
 
 
 @lean_kernel
-def _voter_in(entry: Records) -> Voter:
-    return entry["voter"], np.int64(entry["voter_rest"] & ~3)  # type: ignore[return-value]
-
-
-@lean_kernel
 def _survey(roster: Roster, entries: Records, owner: Ints, ban_times: Ints, todo: Bytes) -> None:
     """Note what the roster asks of each entry."""
     for at, entry in enumerate(entries):
-        erasure, time = find_erasure(roster, _voter_in(entry)), ban_times[owner[at]]
+        erasure, time = find_erasure(roster, voter_in(entry)), ban_times[owner[at]]
         if erasure != NONE:
             time = min(time, roster.rows[erasure]["time"])  # A later ban is dropped, even if it came first.
             todo[at] = _REMOVE * (roster.rows[erasure]["stage"] == SWEEPING)
-        if time >= 0 and is_banned(roster, _voter_in(entry), time) != (entry["change"] & MUTED > 0):
+        if time >= 0 and is_banned(roster, voter_in(entry), time) != (entry["change"] & MUTED > 0):
             todo[at] |= _TOGGLE
 
 
@@ -166,7 +164,7 @@ def _carry_out(
             comment["voters"] -= is_first
             thread["voter_records"] -= is_first
         if is_erased:
-            erasure = find_erasure(roster, _voter_in(entry))
+            erasure = find_erasure(roster, voter_in(entry))
             _undo(thread, comment, entry, roster.rows[erasure], erasure)
         if todo[at]:
             touch_comment(hot, thread_row, row)

@@ -5,19 +5,17 @@ look at, and if those become too many or are lost in a crash, a walk over the st
 """
 
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
-from betarank.columns.arrays import Ints, fitting
-from betarank.events.batch import Word
+from betarank.columns.arrays import fitting
 from betarank.state.cache import Cache
-from betarank.state.hot import UNCONFIRMED
-from betarank.state.manifests import Manifests
 from betarank.state.recent import EVER, changed_since
-from betarank.state.sql_rows import LISTED, REMOVED, CommentRows, GroupRows, Rows
+from betarank.state.sql_changes import changed_rows
+from betarank.state.sql_rows import Rows
 from betarank.state.sweep import STEP_THREADS
-from betarank.state.walks import next_threads
+from betarank.state.walks import WalkStep, next_step
 
 # Bytes that remembering a thread takes, with a short id, and the part of a partition's memory for that.
 _THREAD_BYTES, _MEMORY_PART = 130, 1 / 8
@@ -94,11 +92,10 @@ class Unsent:
         return self._take_first(list(islice(self._threads, rows_max // 2 + 1)), rows_max)[1]
 
     def _walk_on(self, walk: _Walk, rows_max: int) -> Rows:
-        ids, end = next_threads(self._cache.changelog, walk.start)
-        changed = Manifests.read(self._cache.changelog, ids).threads["changed"] > walk.after
-        ids = [ids[each] for each in np.flatnonzero(changed).tolist()]
-        count, rows = self._take_first(ids, rows_max)
-        start, end = walk.start, ids[count] if count < len(ids) else end
+        manifests, after = next_step(self._cache.changelog, walk.start)
+        changed = WalkStep(manifests.take(np.flatnonzero(manifests.threads["changed"] > walk.after)), after)
+        count, rows = self._take_first(changed.manifests.ids, rows_max)
+        start, end = walk.start, changed.resume_at(count)
         if end is None:
             del self._walks[0]
         else:
@@ -108,7 +105,7 @@ class Unsent:
     def _take_first(self, ids: list[bytes], rows_max: int) -> tuple[int, Rows]:
         threads, now = self._cache.hold(ids), self._head.checkpoint
         ids = ids[: len(threads)]
-        since = np.array([self._threads.get(each, now) for each in ids], np.int64)
+        since = np.fromiter(map(self._threads.get, ids, repeat(now)), np.int64, len(ids))
         for walk in self._walks:
             ahead = np.array([each >= walk.start for each in ids], np.bool_)
             since[ahead] = np.minimum(since[ahead], walk.after)
@@ -120,37 +117,4 @@ class Unsent:
             self._threads.pop(each, None)
         if not self._threads:
             self._threads = {}  # A dict keeps its memory.
-        return count, _rows(self._cache, threads[:count], since[:count], comments, counts[:count])
-
-
-def _rows(cache: Cache, threads: Ints, since: Ints, comments: Ints, counts: Ints) -> Rows:
-    """`comments` starts with the `counts` comments that changed in each thread after its `since`."""
-    hot, names = cache.hot, cache.hot.thread_ids.texts
-    after = np.maximum(since, 0).repeat(counts)
-    comments = comments[: len(after)]
-    fields = hot.comments.take(comments)
-    resized = threads[hot.are_listed(threads) & (hot.threads["resized"][threads] > np.maximum(since, 0))]
-    groups = np.concatenate([2 * resized, 2 * comments[fields["resized"] > after] + 1])
-
-    # A comment that has only been named as a parent has no row.
-    exists = (fields["status"] != Word.ABSENT) | (fields["status_version"] == UNCONFIRMED)
-    changed = exists & (fields["changed"] > after)
-    comments, status = comments[changed], fields["status"][changed]
-    _, up, down, pinned, created = hot.places(comments)
-    counted = (status == Word.VISIBLE) | (status == Word.HIDDEN)
-    of_groups = hot.threads_of(groups)
-    closed = ((hot.threads["status"][of_groups] == Word.CLOSED) & (groups & 1 == 0)).astype(np.int64)
-    return Rows(
-        names.take(threads[(hot.threads["status"][threads] == Word.DELETED) | (since == EVER)]),
-        CommentRows(
-            names.take(hot.comment_ids.scope[comments]),
-            hot.comment_ids.texts.take(comments),
-            hot.parents_of(fields["group"][changed].astype(np.int64)),
-            up * counted,
-            down * counted,
-            np.where(status == Word.VISIBLE, LISTED + pinned, REMOVED).astype(np.int64),
-            *cache.order.sort_values(comments),
-            created,
-        ),
-        GroupRows(names.take(of_groups), hot.parents_of(groups), cache.order.sizes(groups), closed),
-    )
+        return count, changed_rows(self._cache, threads[:count], since[:count], comments, counts[:count])

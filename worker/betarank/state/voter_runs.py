@@ -11,10 +11,11 @@ from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.state.bloom import BLOCK_BYTES, BLOCK_ENTRIES, BLOCK_WORDS, Words, add_to_filter, block_of
 from betarank.state.changelog import Changelog
+from betarank.state.entry_order import merge
 from betarank.state.keys import FILTER, VOTERS
-from betarank.state.manifests import OF_VOTERS, Manifests
+from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests
 from betarank.state.runs import FILTER_ENTRIES, Merging, delete_runs, keys_of, new_runs, pieces, read_runs
-from betarank.state.votes import ENTRY, SLOT_BITS, Entries, merge, slot_of
+from betarank.state.votes import ENTRY, SLOT_BITS, Entries, slot_of
 
 # Entries that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
 MANIFEST_ENTRIES_MAX = 32
@@ -53,22 +54,26 @@ def write_entries(
 
 def add_entries(
     changelog: Changelog, manifests: Manifests, new: Entries, run_id: int, horizon: int, merging: Merging
-) -> tuple[Records, Texts]:
+) -> Manifests:
     """Store new entries of these threads. Returns the manifests' runs of voters, and their own entries."""
-    ids, runs, held = manifests.ids, manifests.runs_of(OF_VOTERS), Entries.of(manifests.entries)
+    ids, held = manifests.ids, Entries.of(manifests.entries)
     counts = manifests.entries.size // ENTRY.itemsize + new.counts(len(ids))
     spills = counts > MANIFEST_ENTRIES_MAX
-    if not spills.any():
-        return runs, merge([held], new, horizon).packed(len(ids))
+    if not np.count_nonzero(spills):
+        return manifests._replace(entries=merge(held, new, horizon).packed(len(ids)))
+    runs = manifests.runs_of(OF_VOTERS)
     chosen = merging.choose(runs, counts * spills, ENTRY.itemsize)
     merged, owners = runs.compress(chosen), np.flatnonzero(spills)
     old = read_entries(changelog, ids, merged)
-    packed = merge([Entries(old.rows, merged["owner"][old.owner]), held], new, horizon).packed(len(ids))
+    packed = merge(Entries(old.rows, merged["owner"][old.owner]).followed_by(held), new, horizon).packed(
+        len(ids)
+    )
     counts = packed.size[owners] // ENTRY.itemsize
     added = new_runs(OF_VOTERS, run_id, owners, counts, divided_up(counts, PART_ENTRIES))
     delete_runs(changelog, ids, merged)
     write_entries(changelog, ids, added, packed.take(owners), again=False)
-    return np.concatenate([runs.compress(~chosen), added]), packed._replace(size=packed.size * ~spills)
+    manifests = manifests.with_runs(manifests.runs_of(OF_COMMENTS), runs.compress(~chosen), added)
+    return manifests._replace(entries=packed._replace(size=packed.size * ~spills))
 
 
 @lean_kernel

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betarank.columns.arrays import Flags, Ints, Records, with_room
-from betarank.columns.jit import lean_kernel, prefetch
+from betarank.columns.jit import lean_kernel
 from betarank.columns.siphash import siphash
 from betarank.columns.texts import Texts
 from betarank.state.hot import HotSet, count_vote, touch_comment
@@ -35,16 +35,18 @@ CAST = np.dtype([("thread", "i4"), ("row", "i4"), *ENTRY.descr])
 TIME_SHIFT, MUTED, FORCED = 4, 8, 4
 """The bits of a `change`. A muted entry is a banned voter's, and is not in its comment's tally."""
 
+VOTE_MASK = 3
+"""The lowest two bits of `change` and of `voter_rest`. They hold a vote plus one: see `vote_in`."""
+
+VERSIONED = 1
+"""A cast has no vote before it yet, so this bit of its `change` is free to say that it has a version."""
+
 NO_VOTE = 2
 """What a vote was before its voter's first event on the comment."""
 
 SLOT_BITS = 24
 """Entries are kept in the order of their slots, which are the first bits of their codes."""
 
-# Entries that can be sorted at once, and threads among them. With a slot, their numbers fill 63 bits.
-_ENTRY_BITS, THREAD_BITS = 23, 16
-_ENTRY_MASK = 2**_ENTRY_BITS - 1
-_AHEAD = 24  # Rows between asking for a piece of memory and needing it.
 # Unsettled changes that one run keeps of one vote. More count as one, or a part could outgrow a record.
 CHANGES_MAX = 1024
 _SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
@@ -74,6 +76,10 @@ class Entries(NamedTuple):
         bounds = self.owner.searchsorted(np.arange(owners + 1))
         return bounds[1:] - bounds[:-1]
 
+    def followed_by(self, more: "Entries") -> "Entries":
+        rows = np.concatenate([self.rows.view(np.uint8), more.rows.view(np.uint8)])  # Faster as bytes.
+        return Entries(rows.view(ENTRY), np.concatenate([self.owner, more.owner]))
+
     def where(self, chosen: Flags) -> "Entries":
         return Entries(self.rows.compress(chosen), self.owner.compress(chosen))
 
@@ -91,11 +97,9 @@ class Casts(NamedTuple):
 
     def emptied(self) -> "Casts":
         """The same memory, unless most of it was not needed: new pages cost more than the votes in them."""
-        return (
-            Casts(self.rows, np.zeros(1, np.int64))
-            if 4 * self.size > len(self.rows)
-            else Casts.empty(2 * self.size)
-        )
+        if 4 * self.size > len(self.rows):
+            return Casts(self.rows, np.zeros(1, np.int64))
+        return Casts.empty(2 * self.size)
 
     def with_room(self, more: int) -> "Casts":
         return Casts(with_room(self.rows, self.size + more), self.used)
@@ -108,7 +112,7 @@ class Casts(NamedTuple):
 @lean_kernel
 def voter_of(keys: Ints, key: int, texts: Texts, i: int) -> Voter:
     low, high = siphash((keys[key, 0], ~keys[key, 1]), texts, i)
-    return low, high >> 32 & ~3
+    return low, high >> 32 & ~VOTE_MASK
 
 
 @lean_kernel
@@ -118,7 +122,11 @@ def cast_vote(
     """Count a vote, unless its `change` is muted."""
     cast, comment = casts.rows[casts.used[0]], hot.comments[row]
     casts.used[0] += 1
-    cast["voter"], cast["voter_rest"], cast["comment"] = voter[0], voter[1] | vote + 1, comment["number"]
+    cast["voter"], cast["voter_rest"], cast["comment"] = (
+        voter[0],
+        with_vote(voter[1], vote),
+        comment["number"],
+    )
     cast["thread"], cast["row"], cast["version"], cast["change"] = thread, row, version, change
     count_vote(comment, vote, weight_of(change))
     comment["voters"] += 1
@@ -138,13 +146,30 @@ def count_entry(comment: Records, entry: Records, times: int) -> None:
 
 
 @lean_kernel
+def vote_in(field: int) -> int:
+    """The vote in a field's lowest bits: -1, 0, 1 or `NO_VOTE`."""
+    return int(field & VOTE_MASK) - 1
+
+
+@lean_kernel
+def with_vote(field: int, vote: int) -> int:
+    """The field with this vote in its lowest bits."""
+    return field & ~VOTE_MASK | vote + 1
+
+
+@lean_kernel
+def voter_in(entry: Records) -> Voter:
+    return entry["voter"], np.int64(entry["voter_rest"] & ~VOTE_MASK)  # type: ignore[return-value]
+
+
+@lean_kernel
 def vote_of(entry: Records) -> int:
-    return int(entry["voter_rest"] & 3) - 1
+    return vote_in(entry["voter_rest"])
 
 
 @lean_kernel
 def vote_before(entry: Records) -> int:
-    return int(entry["change"] & 3) - 1
+    return vote_in(entry["change"])
 
 
 @lean_kernel
@@ -160,7 +185,9 @@ def slot_of(entry: Records) -> int:
 @lean_kernel
 def same_vote(one: Records, other: Records) -> bool:
     """Whether two entries are of one voter on one comment, if they are of one thread."""
-    same_voter = one["voter"] == other["voter"] and (one["voter_rest"] ^ other["voter_rest"]) & ~3 == 0
+    same_voter = (
+        one["voter"] == other["voter"] and (one["voter_rest"] ^ other["voter_rest"]) & ~VOTE_MASK == 0
+    )
     return bool(same_voter and one["comment"] == other["comment"])
 
 
@@ -171,69 +198,3 @@ def last_of_vote(rows: Records, start: int, end: int, entry: Records) -> int:
         if same_vote(rows[row], entry):
             return row
     return -1
-
-
-def by_slot(entries: Entries) -> tuple[Records, Ints]:
-    """Entries or casts by owner and slot, and otherwise in order. Also each one's owner above its slot."""
-    assert len(entries.rows) <= 2**_ENTRY_BITS
-    keys = np.empty(len(entries.rows), np.int64)
-    _write_keys(entries.rows, entries.owner, keys)
-    keys.sort()
-    rows = np.empty_like(entries.rows)
-    _gather(entries.rows, keys, rows)
-    return rows, keys
-
-
-def merge(older: list[Entries], new: Entries, horizon: int) -> Entries:
-    """All entries by owner and slot. `older` has the oldest first, and `new` is in that order already.
-
-    A change replaces the one before it unless an erasure could yet come between them, or a ban has reached
-    only one of them. No erasure can up to the event time `horizon`.
-    """
-    rows = np.concatenate([part.rows.view(np.uint8) for part in older]).view(ENTRY)
-    rows, keys = by_slot(Entries(rows, np.concatenate([part.owner for part in older])))
-    total = len(rows) + len(new.rows)
-    out, owner = np.empty(total, ENTRY), np.empty(total, np.int64)
-    count = _merge(rows, keys, new.rows, new.owner, horizon, out, owner)
-    return Entries(out[:count], owner[:count])
-
-
-@lean_kernel
-def _write_keys(rows: Records, owner: Ints, keys: Ints) -> None:
-    for row in range(len(rows)):
-        keys[row] = (owner[row] << SLOT_BITS | slot_of(rows[row])) << _ENTRY_BITS | row
-
-
-@lean_kernel
-def _gather(rows: Records, keys: Ints, out: Records) -> None:
-    """Copy the rows that the keys end in, and take that end off the keys."""
-    for at in range(len(keys)):
-        prefetch(rows, keys[min(at + _AHEAD, len(keys) - 1)] & _ENTRY_MASK)
-        out[at], keys[at] = rows[keys[at] & _ENTRY_MASK], keys[at] >> _ENTRY_BITS
-
-
-@lean_kernel
-def _merge(
-    old: Records, old_keys: Ints, new: Records, new_owner: Ints, horizon: int, out: Records, owner: Ints
-) -> int:
-    count = slot_start = next_old = next_new = 0
-    slot_key = -1
-    for _ in range(len(out)):
-        key = new_owner[next_new] << SLOT_BITS | slot_of(new[next_new]) if next_new < len(new) else 2**62
-        if next_old < len(old) and old_keys[next_old] <= key:
-            key, entry, next_old = old_keys[next_old], old[next_old], next_old + 1
-        else:
-            entry, next_new = new[next_new], next_new + 1
-        if key != slot_key:
-            slot_key, slot_start = key, count
-        last, time = last_of_vote(out, slot_start, count, entry), entry["change"] >> TIME_SHIFT
-        joins = last >= 0 and (entry["change"] ^ out[last]["change"]) & MUTED == 0
-        if joins and (
-            time <= max(horizon, out[last]["change"] >> TIME_SHIFT) or count - slot_start >= CHANGES_MAX
-        ):
-            before = out[last]["change"] & 3
-            out[last] = entry
-            out[last]["change"] = entry["change"] & ~3 | before
-        else:
-            out[count], owner[count], count = entry, key >> SLOT_BITS, count + 1
-    return count
