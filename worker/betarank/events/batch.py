@@ -15,10 +15,10 @@ class Kind(IntEnum):
     COMMENT = 2
     THREAD = 3
     ERASE = 4
-    """This and the next are about a voter, and concern every partition."""
+    """`ERASE` and `VOTER` events are about a voter, and so concern every partition."""
     VOTER = 5
     SKIP = 6
-    """Rejected, or another partition's."""
+    """Not to be applied here: it was rejected, or belongs to another partition."""
 
 
 class Word(IntEnum):
@@ -36,14 +36,14 @@ class Word(IntEnum):
 
 
 UNSET = -(2**63)
-"""A number that was not given. Only a version can have this value, so versions have a flag."""
+"""A number that was not given. A version may really have this value, hence the column `versioned`."""
 
 TOP_LEVEL = -2
 """The size of a `parent` that was given as null."""
 
 
 class Batch(NamedTuple):
-    """One row an event, one column a field. An event's kind says which columns count for it."""
+    """One row for each event, and one column for each field. An event's kind says which columns it uses."""
 
     kind: Ints
     thread: Texts
@@ -76,7 +76,10 @@ class Batch(NamedTuple):
 
     @staticmethod
     def blank(count: int) -> "Batch":
-        """Votes with every field absent. Fill it with `_replace`: all its columns but `kind` are shared."""
+        """A batch of votes with every field absent.
+
+        Fill it with `_replace`, and not in place: apart from `kind`, its columns share their arrays.
+        """
         text, number = Texts.absent(count), np.full(count, UNSET)
         word = np.zeros(count, np.int64)
         return Batch(

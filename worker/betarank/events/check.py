@@ -27,12 +27,13 @@ _FAULTS = (
     (Reason.BAD_FIELD, f"`created` must be {CREATED_FORMS}"),
     (Reason.VERSION_WITHOUT_VOTER, "a vote with `force` needs a `voter`: is that name misspelt?"),
 )
+# The indices in `_FAULTS` of the faults after the sixteen of ids.
 _VOTE, _PREVIOUS, _VERSION, _COUNT, _COMMENT_STATUS, _THREAD_STATUS, _MODE = range(17, 24)
 _VOTER_STATUS, _CREATED, _FORCE = range(24, 27)
 
 
 def check(batch: Batch) -> list[Reject]:
-    """Mark the rows that break a rule as `Kind.SKIP`, and say why."""
+    """Turn the rows that break a rule into `Kind.SKIP`, and return a reject for each."""
     faults = _faults(batch)
     (rows,) = faults.nonzero()
     batch.kind[rows] = Kind.SKIP.value
@@ -41,7 +42,7 @@ def check(batch: Batch) -> list[Reject]:
 
 @kernel
 def _faults(batch: Batch) -> Ints:
-    """For each row, an index into `_FAULTS`."""
+    """For each row, the index of its fault in `_FAULTS`, or 0 if it has none."""
     faults = np.zeros(len(batch.kind), np.int64)
     _check_values(batch, faults)
     for field, texts in enumerate((batch.thread, batch.comment, batch.voter, batch.parent)):
@@ -102,7 +103,8 @@ def _id_fault(texts: Texts, i: int) -> int:
     before = 0
     for at in range(start, start + size):
         byte = texts.data[np.uint64(at)]
-        if not 0x20 <= byte < 0x7F and (byte < 0x80 or (before == 0xC2 and byte < 0xA0)):  # C0, DEL and C1
+        # Control characters are the bytes below 0x20, 0x7F, and in UTF-8 0xC2 followed by 0x80 to 0x9F.
+        if not 0x20 <= byte < 0x7F and (byte < 0x80 or (before == 0xC2 and byte < 0xA0)):
             return _CONTROL
         before = byte
     return 0

@@ -1,4 +1,8 @@
-"""JSON values to a checked batch."""
+"""Decoding the JSON values of records into a checked batch.
+
+msgspec does the parsing. It is fastest on many values in one call, so there are three tries: all values as
+votes, then one call for each type of event, and only if a value is refused, one value at a time.
+"""
 
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -18,7 +22,7 @@ from betarank.events.to_batch import batch_of_events, batch_of_votes
 from betarank.events.types import EVENTS, Blank
 from betarank.events.wrappers import wrapper_message
 
-# Characters of the JSON library's message. It can quote a value of any length.
+# The characters that are kept of an error message from msgspec, which can quote a value of any length.
 MESSAGE_CHARACTERS_MAX = 200
 
 
@@ -67,7 +71,10 @@ def _decode_all(values: Texts, decoder: Decoder[Any]) -> list[Any]:
 
 
 def _decode_by_type(values: Texts) -> list[Blank]:
-    """As `_decode_all`, with one call for each type of event."""
+    """As `_decode_all` for events of several types: one call to find the types, and one for each type.
+
+    Where comments come among the votes, decoding takes about half as long again without it.
+    """
     types = np.array([typed.type for typed in _decode_all(values, _TYPE)], object)
     events = np.empty(len(types), object)
     for name in set(types.tolist()):
@@ -79,6 +86,7 @@ def _decode_by_type(values: Texts) -> list[Blank]:
 
 
 def _decode_each(values: Texts, too_deep: Flags, rejects: list[Reject]) -> list[Blank]:
+    """Decode one value at a time. A value that is refused adds to `rejects`, and gives a `Blank`."""
     joined, sizes = values.joined(), np.maximum(values.size, 0)
     spans = enumerate(zip(sizes.tolist(), (np.cumsum(sizes + 1) - 1).tolist(), strict=True))
     return [_event(joined[end - size : end], too_deep[row], row, rejects) for row, (size, end) in spans]
@@ -94,7 +102,7 @@ def _event(value: bytes, too_deep: bool, row: int, rejects: list[Reject]) -> Bla
     else:
         type_name = None
         try:
-            value.decode()  # msgspec doesn't look at the text of fields that it ignores.
+            value.decode()  # This tests for UTF-8, which msgspec doesn't do in the fields that it ignores.
             type_name = _TYPE.decode(value).type
             return _DECODERS[type_name].decode(value)  # type: ignore[no-any-return]
         except _FAULTS as error:
@@ -106,7 +114,7 @@ def _event(value: bytes, too_deep: bool, row: int, rejects: list[Reject]) -> Bla
 
 
 def _message(error: Exception, type_name: str | None) -> str:
-    """The library's message, unless it is about a word that is none of a field's: it doesn't list those."""
+    """msgspec's message. For a word that a field doesn't allow, ours instead, which lists those it does."""
     message = str(error)
     if message.startswith(_NOT_A_CHOICE):
         given, _, path = message.removeprefix(_NOT_A_CHOICE).rpartition(" - at `$.")
@@ -117,13 +125,17 @@ def _message(error: Exception, type_name: str | None) -> str:
 
 @cache
 def _choices(type_name: str | None, field: str) -> str:
+    """The words that a field allows, as in "visible, hidden or deleted"."""
     hint = get_type_hints(_Typed if field == "type" else _DECODERS[type_name].type)[field]
     *others, last = get_args(hint if get_origin(hint) is Literal else get_args(hint)[0])
     return f"{', '.join(others)} or {last}"
 
 
 def _shorten_ids(event: Blank) -> None:
-    """Replace numbers that are too long for ids by one that is still too long, and quick to write out."""
+    """Replace a number that is too long for an id by a shorter one that is still too long.
+
+    Writing a number as text takes time quadratic in its digits, and `check` refuses it either way.
+    """
     for field in ID_FIELDS:
         if isinstance(number := getattr(event, field), int) and abs(number) > _TOO_LONG_AN_ID:
             setattr(event, field, _TOO_LONG_AN_ID)

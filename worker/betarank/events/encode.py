@@ -1,4 +1,4 @@
-"""A checked batch to JSON values."""
+"""Encoding a checked batch as JSON values."""
 
 from typing import Any
 
@@ -25,6 +25,7 @@ def encode(batch: Batch) -> list[bytes]:
 
 
 def _column(batch: Batch, name: str, rows: Ints) -> list[Any]:
+    """One field of these rows, as the Python values that its event's struct takes."""
     column = getattr(batch, name)
     if isinstance(column, Texts):
         texts = column.take(rows)
@@ -38,6 +39,7 @@ def _column(batch: Batch, name: str, rows: Ints) -> list[Any]:
 
 
 def _with(values: list[Any], where: Any, value: object) -> list[Any]:
+    """The values, with this one in their place where `where` is true."""
     if where.all():
         return [value] * len(values)
     for row in np.flatnonzero(where).tolist():

@@ -13,7 +13,7 @@ _M, _LOW = 0x5BD1E995, 0xFFFFFFFF
 
 @kernel
 def partitions_of(threads: Texts, partitions: int) -> Ints:
-    """What Java's default partitioner gives each id."""
+    """The partition that Kafka's Java producer picks by default for each id as a key."""
     out = np.empty(len(threads.size), np.int64)
     for row in range(len(out)):
         out[row] = (_murmur2(threads, row) & 0x7FFFFFFF) % partitions
@@ -21,6 +21,7 @@ def partitions_of(threads: Texts, partitions: int) -> Ints:
 
 
 def homes_of(threads: list[bytes], partitions: int) -> list[int]:
+    """As `partitions_of`, for lists."""
     return list(partitions_of(Texts.of_bytes(threads), partitions).tolist())
 
 

@@ -1,4 +1,4 @@
-"""A scan for what the JSON library must be spared: deep nesting, and numbers of very many digits."""
+"""A first look at JSON values, for what msgspec must not be given: deep nesting, and very long numbers."""
 
 import numpy as np
 

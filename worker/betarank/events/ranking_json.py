@@ -21,7 +21,7 @@ _THREAD, _PARENT, _NO_PARENT, _COMMENTS, _COMMENT, _UP, _DOWN, _PINNED = (
     )
 )  # fmt: skip
 _QUOTE, _BACKSLASH, _COMMA, _ZERO, _BRACE, _BRACKET, _NEWLINE, _SEPARATOR = b'"\\,0}]\n\x1f'
-# Bytes of a ranking and of one of its comments, at most, besides the ids and the method.
+# The most bytes that a ranking and one of its comments take, besides the ids and the method.
 _RANKING_BYTES_MAX, _COMMENT_BYTES_MAX = 80, 84
 
 
@@ -40,7 +40,7 @@ class Rankings(NamedTuple):
 
 
 def ranking_records(rankings: Rankings, method: str, version: int) -> list[RankingRecord]:
-    """A ranking with a total of 0 becomes a null, whose version goes in a header."""
+    """One record for each group. A group with a total of 0 gets a null, with its version in a header."""
     shared = np.frombuffer(
         bytearray(b',"method":"%b","version":%d,"total":' % (method.encode(), version)), np.uint8
     )
@@ -57,7 +57,11 @@ def ranking_records(rankings: Rankings, method: str, version: int) -> list[Ranki
 
 @lean_kernel
 def _write(rankings: Rankings, shared: Bytes, out: Bytes) -> int:
-    """A line for each key, and one for its value."""
+    """Write a line with each group's key and one with its value, which is empty for a null. Returns the size.
+
+    `shared` is the JSON from the method to the name of the total. Each function below writes at `at`, and
+    returns where it ended.
+    """
     at = first = 0
     for group, listed in enumerate(rankings.listed):
         has_parent = rankings.parent.size[group] > 0
@@ -99,7 +103,7 @@ def _literal(out: Bytes, at: int, text: Bytes) -> int:
 
 @lean_kernel
 def _escaped(out: Bytes, at: int, ids: Texts, row: int) -> int:
-    """No id holds a control character, so only these two need a backslash."""
+    """Write an id as in a JSON string. No id holds a control character, so only two bytes need escaping."""
     for k in range(ids.start[row], ids.start[row] + ids.size[row]):
         byte = ids.data[np.uint64(k)]
         if byte in (_QUOTE, _BACKSLASH):

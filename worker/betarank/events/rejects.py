@@ -16,7 +16,7 @@ class Reason(StrEnum):
     THREAD_CLOSED = "thread-closed"
     BATCH_TOO_LARGE = "batch-too-large"
     BAD_CHANGE = "bad-change"
-    """The bridge's only reason."""
+    """A change record that the bridge can't use. The bridge gives no other reason."""
 
 
 class Drop(StrEnum):

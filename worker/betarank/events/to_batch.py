@@ -23,7 +23,10 @@ def batch_of_votes(votes: Sequence[Blank]) -> Batch:
 
 
 def batch_of_events(events: Sequence[Blank]) -> Batch:
-    """One row for each event. Its values have yet to be checked."""
+    """One row for each event. The values have yet to be checked.
+
+    Most events are votes, so the fields that a vote lacks are read only from the others, and then spread out.
+    """
     kind = _numbers([event.kind for event in events])
     rows = np.flatnonzero(kind != Kind.VOTE)
     others = [events[row] for row in rows.tolist()]
@@ -49,6 +52,7 @@ def batch_of_events(events: Sequence[Blank]) -> Batch:
 
 
 def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
+    """The columns of the fields that a vote has. Other events may have them too."""
     versions = [vote.version for vote in votes]
     version = _numbers(versions)
     versioned = version != UNSET
@@ -68,7 +72,7 @@ def _vote_columns(votes: Sequence[Blank]) -> dict[str, Any]:
 
 
 def _milliseconds(created: int | str | None) -> int | None:
-    """What is no time becomes -1, which `check` refuses."""
+    """A `created` as milliseconds since 1970. One that is not a time becomes -1, which `check` refuses."""
     try:
         return None if created is None else checked_created(created)
     except BadInput:
@@ -76,6 +80,7 @@ def _milliseconds(created: int | str | None) -> int | None:
 
 
 def _texts(values: list[Any]) -> Texts:
+    """A column of ids. A number becomes its decimal digits, and None becomes `ABSENT`."""
     try:
         return Texts.of(values)
     except TypeError:
@@ -88,6 +93,7 @@ def _texts(values: list[Any]) -> Texts:
 
 
 def _numbers(values: list[Any]) -> Ints:
+    """A column of whole numbers or booleans. None becomes `UNSET`."""
     if _all_none(values):
         return np.full(len(values), UNSET)
     numbers = np.empty(len(values), np.int64)

@@ -24,7 +24,7 @@ Created = (
 
 
 class Blank:
-    """Lets any event be read like any other: a field that its kind lacks is absent."""
+    """The base of all events. It has every field as absent, so any field can be read from any event."""
 
     __slots__ = ()
     kind = Kind.SKIP

@@ -1,4 +1,7 @@
-"""Telling a change record from a malformed event. Only values that were refused come here."""
+"""Recognising a database's change record that was sent as an event, to give its sender a useful message.
+
+Only values that have been refused come here.
+"""
 
 import msgspec
 
@@ -8,7 +11,7 @@ _REGISTRY_HEADER_BYTES = 5
 
 
 class _Fields(msgspec.Struct, gc=False):
-    """Each is empty if it is absent."""
+    """The fields that give a wrapper away. Each is empty if it is absent."""
 
     schema: msgspec.Raw = msgspec.Raw()
     payload: msgspec.Raw = msgspec.Raw()

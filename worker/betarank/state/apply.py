@@ -1,4 +1,4 @@
-"""What each event does to the hot set."""
+"""What each kind of event does to the threads in memory, and to the roster of erased and banned voters."""
 
 from betarank.columns.arrays import Ints
 from betarank.columns.jit import lean_kernel, prefetch
@@ -24,7 +24,7 @@ from betarank.state.votes import FORCED, MUTED, TIME_SHIFT, VERSIONED, Casts, ca
 TOO_LATE, VOTER_ERASED, COMMENT_DELETED, THREAD_DELETED = range(-2, -6, -1)
 """Outcomes of an event that has no effect. `TOO_LATE` is that of a vote on a closed thread."""
 
-_AHEAD = 16  # Events between asking for a piece of memory and needing it.
+_AHEAD = 16  # How many events ahead a comment is prefetched into the CPU's cache.
 
 
 @lean_kernel
@@ -38,10 +38,11 @@ def apply_batch(
     horizon: int,
     rows: Ints,
 ) -> None:
-    """Apply the events in order. There must be room for all that they could add.
+    """Apply the events in order. The arrays must have room for all that the events could add.
 
-    `rows[0]` has the rows of their threads, and `rows[1]` those of their comments or `NONE`. An event with
-    no effect gets its outcome in place of its comment's row.
+    `times` has each event's time. `rows[0]` has the row of each event's thread, and `rows[1]` that of its
+    comment, or `NONE` if it has yet to be looked up or added. For an event with no effect, `rows[1]` gets the
+    outcome instead. `settled` is as in `Head`, and `horizon` as in `RosterWalk`.
     """
     threads, comments, voter = rows[0], rows[1], (0, 0)
     for i, kind in enumerate(batch.kind):
@@ -67,7 +68,8 @@ def apply_batch(
             continue
         if kind == Kind.VOTE and status == Word.CLOSED:
             closed_at = hot.threads[thread]["closed_at"]
-            if times[i] >= closed_at or closed_at <= settled:  # Or else the closing has overtaken it.
+            # A vote that was sent before the closing still counts, until the closing has settled.
+            if times[i] >= closed_at or closed_at <= settled:
                 comments[i] = TOO_LATE
                 continue
         row = comments[i] if comments[i] != NONE else comment_row(hot, thread, batch.comment, i)
@@ -82,10 +84,12 @@ def apply_batch(
             comments[i] = COMMENT_DELETED
             continue
         elif has_voter:
+            # Whether the voter has voted here before is found out at the checkpoint, in revotes.py.
             flags = MUTED * is_banned(roster, voter, max(times[i], settled)) | FORCED * stamp.forced
             change = times[i] << TIME_SHIFT | flags | VERSIONED * stamp.versioned
             cast_vote(hot, casts, thread, row, voter, batch.vote[i], stamp.version, change)
         elif kind == Kind.VOTE:
+            # With no voter, the event itself says which vote it replaces.
             count_vote(comment, batch.vote[i], 1)
             count_vote(comment, batch.previous[i], -1)
         elif times[i] >= comment["imported_time"]:
@@ -96,7 +100,11 @@ def apply_batch(
 
 @lean_kernel
 def _is_erased(roster: Roster, row: int, time: int, settled: int) -> bool:
-    """An event counts if it was sent before its voter's erasure, and that erasure has waited for it."""
+    """Whether the erasure in this row, if there is one, drops an event with this time.
+
+    An event that was sent before the erasure may arrive after it. It still counts until the erasure has
+    settled.
+    """
     return bool(row != NONE and (roster.rows[row]["time"] <= settled or roster.rows[row]["time"] < time))
 
 
@@ -104,6 +112,7 @@ def _is_erased(roster: Roster, row: int, time: int, settled: int) -> bool:
 def _apply_to_voter(
     hot: HotSet, roster: Roster, batch: Batch, i: int, stamp: Stamp, settled: int, horizon: int
 ) -> None:
+    """Note an erasure or a status in the roster, once for each key that voters' ids are hashed with."""
     for key in range(len(hot.keys)):
         voter = voter_of(hot.keys, key, batch.voter, i)
         row = find_erasure(roster, voter)
@@ -111,13 +120,14 @@ def _apply_to_voter(
             continue
         if batch.kind[i] == Kind.VOTER:
             set_status(roster, voter, batch.status[i], stamp, horizon)
-        else:  # A row that is there is of a later erasure, which overtook this one.
+        else:  # If the voter has an erasure already, that was sent later and arrived first: replace it.
             erasure = changing(roster, add_row(roster, voter, batch.mode[i]) if row == NONE else row)
             erasure["word"], erasure["time"], erasure["stage"] = batch.mode[i], stamp.time, WAITING
 
 
 @lean_kernel
 def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int, stamp: Stamp) -> None:
+    """Apply a `comment` event. Its parent, its pin and its status each win or lose by their own version."""
     comment = hot.comments[row]
     if batch.parent.size[i] != ABSENT and wins(stamp, comment["parent_version"], comment["parent_time"]):
         if batch.parent.size[i] == TOP_LEVEL:
@@ -145,6 +155,7 @@ def _declare(hot: HotSet, thread: int, row: int, batch: Batch, i: int, stamp: St
 
 @lean_kernel
 def _set_thread_status(hot: HotSet, row: int, status: int, stamp: Stamp) -> None:
+    """Hide or show a thread, which goes by versions; or close or delete it, which is final."""
     thread = hot.threads[row]
     if status <= Word.HIDDEN:
         version, hidden = thread["hidden_version"] ^ LOWEST_VERSION, status == Word.HIDDEN

@@ -1,4 +1,4 @@
-"""Checking that a store holds exactly the records that its head stands for."""
+"""Checking that a store holds exactly the records that its head counts."""
 
 from betarank.columns.arrays import fitting, numbered
 from betarank.state.changelog import Changelog, Store, add_to, scan_all
@@ -8,15 +8,15 @@ from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, ROSTER
 from betarank.state.manifests import Manifests
 from betarank.state.runs import PREFIXES, filter_records, keys_of, read_runs
 
-# Parts read at once, unless one run has more: at most 16 MiB of comments, and far less of voters.
+# Parts read at once, unless one run has more. That is at most 4 MiB of comments, and far less of voters.
 _PARTS_AT_ONCE = 64
 
 
 def audit(store: Store, *, runs: bool) -> Head | None:
-    """Raise `Damaged` unless the manifests are right, and return the head.
+    """Check the manifests, chores and roster against the head. Returns the head, or raises `Damaged`.
 
-    That reads under 2 KB for each thread. With `runs` it also reads every part, which is otherwise checked
-    only when it is used.
+    That reads under 2 KB for each thread. With `runs` it also reads every part of every run. Otherwise a part
+    is checked only when it is used.
     """
     [value] = store.get([HEAD])
     if value is None:
@@ -35,6 +35,7 @@ def audit(store: Store, *, runs: bool) -> Head | None:
 
 
 def _read_parts(changelog: Changelog, manifests: Manifests) -> None:
+    """Read all runs of these threads and their filters. Reading is what tests the checksums."""
     for kind in PREFIXES:
         left = manifests.runs_of(kind)
         while len(left):
@@ -45,6 +46,7 @@ def _read_parts(changelog: Changelog, manifests: Manifests) -> None:
 
 
 def _compare(found: Contents, expected: Contents) -> None:
+    """Raise `Damaged` if the two differ. If they differ by one record, the XOR of their keys names it."""
     lacking, difference = expected.records - found.records, int(found.keys, 16) ^ int(expected.keys, 16)
     key = difference.to_bytes(-(-difference.bit_length() // 8), "little")
     if abs(lacking) == 1 and key.startswith((CHORE, ROSTER, MANIFEST)):

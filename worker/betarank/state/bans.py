@@ -1,8 +1,9 @@
-"""Whether a voter was banned at some time.
+"""Whether a voter was banned at a given time.
 
-A thread keeps the totals that it had when it closed, and an erased voter's votes stay as they were then.
-Those events may arrive after later bans, so the present status is not enough. Each of a voter's rows in the
-roster has their status from its time until that of the next. A row that is no longer needed is used again.
+The present status is not enough. A closed thread keeps the totals that it had when it closed, and an erased
+voter's votes stay as they were at the erasure, but either event may arrive after a later ban. So the roster
+keeps a short history: each of a voter's rows has their status from its own time until the time of the next.
+Rows that are too old to be asked about are used again.
 """
 
 from betarank.columns.jit import lean_kernel
@@ -23,7 +24,10 @@ def is_banned(roster: Roster, voter: Voter, time: int) -> bool:
 
 @lean_kernel
 def set_status(roster: Roster, voter: Voter, status: int, stamp: Stamp, horizon: int) -> None:
-    """There must be room for a row. Nothing will ask about a time before `horizon`."""
+    """Note a ban or its end, unless it loses to the status that held at its time.
+
+    There must be room for one more row. Nothing will ask about a time before `horizon` any more.
+    """
     row, version, held_status = _row_at(roster, voter, stamp.time), LOWEST_VERSION, Word.ACTIVE.value
     if row != NONE:
         version, held_status = roster.rows[row]["version"], roster.rows[row]["word"]
@@ -35,13 +39,14 @@ def set_status(roster: Roster, voter: Voter, status: int, stamp: Stamp, horizon:
     own = changing(roster, row)
     own["time"], own["word"], own["version"] = stamp.time, status, version
     own["firm"] = stamp.forced or not stamp.versioned
+    # Stored votes need a walk only if the status has changed, or the history after it may have.
     if _correct_later_rows(roster, voter, row) or status != held_status:
         own["stage"] = WAITING
 
 
 @lean_kernel
 def _row_at(roster: Roster, voter: Voter, time: int) -> int:
-    """The last up to that time, or `NONE`."""
+    """The row with the voter's status at this time, or `NONE` if they had none yet."""
     last = NONE
     for row in roster.found[: find_statuses(roster, voter)]:
         own_time = roster.rows[row]["time"]
@@ -52,7 +57,10 @@ def _row_at(roster: Roster, voter: Voter, time: int) -> int:
 
 @lean_kernel
 def _spare_row(roster: Roster, voter: Voter, status: int, horizon: int) -> int:
-    """The voter's oldest if it can go, or else a new one. The oldest passes its stage on."""
+    """A row for a new status: the voter's oldest if that is no longer needed, and otherwise a new one.
+
+    If the oldest row's walk has not finished, the row goes back to waiting, so that the walk is not lost.
+    """
     oldest, count, past = NONE, 0, 0
     for row in roster.found[: find_statuses(roster, voter)]:
         if oldest == NONE or roster.rows[row]["time"] < roster.rows[oldest]["time"]:
@@ -68,7 +76,11 @@ def _spare_row(roster: Roster, voter: Voter, status: int, horizon: int) -> int:
 
 @lean_kernel
 def _correct_later_rows(roster: Roster, voter: Voter, new_row: int) -> bool:
-    """Later events may have arrived first, and would have lost to this one. Returns whether there are any."""
+    """Correct the rows of events that were sent after this one but arrived before it.
+
+    Those with a lower version would have lost to it, so they take its status, up to the first `firm` row.
+    Returns whether the voter has any later rows.
+    """
     new, firm_from, found = roster.rows[new_row], _NEVER, False
     rows = roster.found[: find_statuses(roster, voter)]
     for row in rows:

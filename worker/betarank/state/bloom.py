@@ -1,7 +1,7 @@
-"""The filter of a run of voters. It spares most look-ups from reading any of the run's entries.
+"""The Bloom filter of a run of voters. Most votes are new, and it tells so without reading the run.
 
 It is a split block Bloom filter, as in Parquet: an entry sets one bit in each of its block's eight words. At
-two bytes an entry, about one look-up in 800 passes it in vain.
+two bytes an entry, about one look-up in 800 is a false positive.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ BLOCK_ENTRIES, BLOCK_WORDS, BLOCK_BYTES = 16, 8, 32
 
 @lean_kernel
 def block_of(entry: Records, blocks: int) -> int:
-    """Blocks follow the slots, so sorted entries pass through a filter once."""
+    """The entry's block in a filter of so many. Blocks rise with slots, so sorted entries read in order."""
     return slot_of(entry) * blocks >> SLOT_BITS
 
 
@@ -39,5 +39,5 @@ def may_hold(words: Words, block: int, entry: Records) -> bool:
 
 @lean_kernel
 def _bit(code: int, word: int) -> np.uint32:
-    """Each word takes five of the 40 bits that the slot leaves."""
+    """The bit that a code sets in this word. Each word uses five of the 40 bits below the code's slot."""
     return np.uint32(1 << (code >> 5 * word & 31))

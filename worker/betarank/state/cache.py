@@ -22,16 +22,16 @@ from betarank.state.comment_runs import load_comments
 from betarank.state.hot import NONE, STORED_FIELDS, HotSet
 from betarank.state.manifests import Manifests
 
-# Bytes that a thread and a comment take in memory at most, besides their ids.
+# The most bytes that a thread and a comment take in memory, besides their ids.
 THREAD_BYTES, COMMENT_BYTES = 220, 306
-# Threads looked up at once, and bytes of memory filled at once. Loading them takes half as much again.
+# The most threads, and bytes of memory, that one load brings in. Loading takes half as much memory again.
 _THREADS_AT_ONCE, _LOADED_BYTES_MAX = 2**14, 2**24
-# The same for a load that takes about a millisecond.
+# The same limits for a quick load, which takes about a millisecond.
 _QUICK_THREADS_MAX, _QUICK_BYTES_MAX = 32, 2**18
 
 
 class Limit:
-    """How much memory a partition's state may take. A worker's partitions share theirs."""
+    """How much memory a partition's state may take. A worker subclasses it to share one among partitions."""
 
     def __init__(self, total: float = math.inf) -> None:
         self.total = total
@@ -44,18 +44,18 @@ class Limit:
         return self.total
 
     def room(self, held: int) -> float:
-        """Bytes that the partition may add to what it holds. Below 0, it should drop its cache."""
+        """Bytes that the partition may add to the bytes `held`. Below 0, it should drop its cache."""
         return self.total - held
 
     def reserve(self, needed: int, largest: "Largest") -> None:
-        """The partition has dropped what it could, and is about to hold this much, whatever the room."""
+        """Called before a load, after which the partition will hold `needed` bytes even with no room."""
 
     def dropped(self) -> None:
-        """The partition has dropped its cache."""
+        """Called after the partition has dropped its cache."""
 
 
 class Largest(NamedTuple):
-    """The largest of the threads that are being loaded."""
+    """The largest thread of a load, for the error message if it can never fit."""
 
     nbytes: int
     thread: bytes
@@ -63,16 +63,18 @@ class Largest(NamedTuple):
 
 
 class Cache:
+    """The hot set and the order of its comments, which are loaded and dropped together."""
+
     def __init__(self, changelog: Changelog, method: Method | None, limit: Limit) -> None:
         """With no method, comments are counted but not ranked."""
         self.changelog, self._method, self.limit = changelog, method, limit
         self.loads = 0
-        """Stored threads that have been brought in."""
+        """How many stored threads have been brought into memory so far."""
         self.hot: HotSet
         self._empty()
 
     def drop(self) -> None:
-        """Nothing may be dirty. It writes nothing."""
+        """Forget all threads in memory. Nothing may be dirty, so there is nothing to write."""
         assert not self.hot.pending["threads"][0]
         self._empty()
         self.limit.dropped()
@@ -126,7 +128,10 @@ class Cache:
         return rows[:found]
 
     def hold(self, names: list[bytes]) -> Ints:
-        """The rows of as many of the first threads as fit, and at least one. Nothing may be dirty."""
+        """The rows of as many of the first threads as fit, and of at least one.
+
+        It drops the cache if that is needed to make room, so nothing may be dirty.
+        """
         ids = Texts.of_bytes(names)
         rows = self.admit(ids, for_events=False)
         if len(rows) or not names:
@@ -135,7 +140,7 @@ class Cache:
         return self.admit(ids)
 
     def reinsert(self, rows: Ints) -> Moved:
-        """Give these comments their places."""
+        """Move these comments to the places in the order that their present tallies give them."""
         if not self._order:
             return Moved(rows[:0], rows[:0], rows[:0])
         return self._order.update(self.hot.comment_ids.texts, rows, self.hot.places(rows))
@@ -146,6 +151,7 @@ class Cache:
         self._order = self._method and Groups(self._method, head.top)
 
     def _load(self, manifests: Manifests, first_thread: int) -> None:
+        """Fill the new rows from `first_thread` on from their manifests, and load and rank their comments."""
         hot, stored = self.hot, manifests.threads
         rows, first = first_thread + np.arange(len(stored)), hot.comment_ids.rows
         threads = hot.threads[first_thread : first_thread + len(stored)]
@@ -158,7 +164,7 @@ class Cache:
 
 
 def _sizes(names: list[bytes], manifests: Manifests | None) -> list[int]:
-    """The memory that each of these threads would take. They have no manifests if all are new."""
+    """The bytes of memory that each of these threads would take. `manifests` is None if all are new."""
     sizes = [THREAD_BYTES + len(name) for name in names]
     if not manifests:
         return sizes
@@ -168,7 +174,7 @@ def _sizes(names: list[bytes], manifests: Manifests | None) -> list[int]:
 
 @kernel
 def _find_threads(threads: Ids, ids: Texts, rows: Ints) -> Ints:
-    """Write each thread's row, and return where that is `NONE`."""
+    """Write each id's row, or `NONE`, to `rows`. Returns the indices of the ids that are not in memory."""
     guess_ids(threads, np.zeros(len(rows), np.int64), ids, rows)
     for i in range(len(rows)):
         if rows[i] == NONE:
@@ -178,7 +184,10 @@ def _find_threads(threads: Ids, ids: Texts, rows: Ints) -> Ints:
 
 @lean_kernel
 def _add_threads(thread_ids: Ids, threads: Records, ids: Texts, missing: Ints, count: int, rows: Ints) -> int:
-    """Add the first `count` threads among the missing. Returns how many of the first ids have rows."""
+    """Give rows to the first `count` distinct threads among the `missing` ids.
+
+    Returns the index of the first id that is left without a row, or the number of ids if none is.
+    """
     for i in missing:
         rows[i] = find_id(thread_ids, np.int64(0), ids, i)  # type: ignore[arg-type]
         if rows[i] == NONE:

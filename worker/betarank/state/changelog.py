@@ -1,4 +1,8 @@
-"""A partition's records as of now: those in its store, and over them those that await the next commit."""
+"""Reading and writing a partition's records.
+
+Committed records are in the store. New ones are *staged* here until the checkpoint takes them, and a read
+sees a staged record in place of the stored one.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -16,15 +20,15 @@ from betarank.state.checksums import CHECKSUM_BYTES, Damaged, as_numbers, checks
 from betarank.state.head import Contents, Head
 from betarank.state.keys import FORMAT_1, FORMAT_1_POSITION, HEAD, MANIFEST, end_of
 
-# Records that `in_batches` reads at once, each of about 64 KiB at most, and the bytes that Python adds.
+# The records that `in_batches` reads at once, each of about 64 KiB at most, and Python's bytes for each.
 _RECORDS_AT_ONCE, _RECORD_BYTES = 32, 150
 
 Record = tuple[bytes, bytes | None]
-"""A key, and its value or a tombstone."""
+"""A key and its value, which is None for a tombstone."""
 
 
 class Store(Protocol):
-    """The last committed value of each key. The state only reads it: its owner writes what is committed."""
+    """The last committed value of each key. The state only reads it, and the partition's owner writes it."""
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
@@ -35,7 +39,7 @@ class Store(Protocol):
         """The records just before and after where each of these missing keys would stand."""
 
     def check_new(self, keys: Sequence[bytes]) -> None:
-        """Raise `Damaged` if one of these missing manifests has been stored."""
+        """These manifests were not found. Raise `Damaged` if any was stored, and has been lost since."""
 
 
 class MemoryStore:
@@ -92,6 +96,7 @@ def in_batches(store: Store, prefix: bytes, size: Callable[[], int]) -> Iterator
 
 
 def read_head(store: Store) -> Head | None:
+    """The store's head, or None for a new partition. Format 1 kept the position in a record of its own."""
     value, old_position = store.get([HEAD, FORMAT_1_POSITION])
     head = Head.load(value) if value else None
     if head and old_position and bytes(head.position) == b"null":
@@ -100,7 +105,10 @@ def read_head(store: Store) -> Head | None:
 
 
 def add_to(contents: Contents, keys: Sequence[bytes], checksums: Ints, sign: int) -> None:
-    """Count these records in, or with a sign of -1 out. A checksum may also come without its key."""
+    """Add these keys and checksums to the head's sums, or with a `sign` of -1 take them out.
+
+    A record that is only rewritten gives no key, and the difference between its checksums.
+    """
     contents.records += sign * len(keys)
     contents.checksums = (contents.checksums + sign * int(checksums.sum())) % 2**64
     numbers = map(int.from_bytes, keys, repeat("little"))
@@ -108,7 +116,7 @@ def add_to(contents: Contents, keys: Sequence[bytes], checksums: Ints, sign: int
 
 
 class Changelog:
-    """Every read checks the checksums, and raises `Damaged`."""
+    """The store and the staged records. Every read tests the checksums, and raises `Damaged` if one fails."""
 
     def __init__(self, store: Store, head: Head) -> None:
         self.store, self.head = store, head
@@ -138,9 +146,9 @@ class Changelog:
         return _unpack(found_keys, found_values, np.array(exists, np.bool_))
 
     def scan(self, prefix: bytes, start: bytes, count: int) -> tuple[list[bytes], Texts, Ints]:
-        """The first `count` records from the key `prefix + start` on: keys without the prefix, and as `read`.
+        """Read the first `count` records from `prefix + start` on, and give their keys less the prefix.
 
-        It finds only keys that are in the store, but gives their staged values if they have any.
+        It finds only keys that are in the store, but reads their staged values if they have any.
         """
         records = self.store.scan(prefix + start, end_of(prefix), count)
         keys, stored = [key for key, _ in records], [value for _, value in records]
@@ -157,7 +165,10 @@ class Changelog:
         return self.scan(prefix, start, count)[0]
 
     def write(self, keys: Sequence[bytes], payloads: Texts, *, only_changed: bool = False) -> Ints:
-        """Stage parts of runs, and return their checksums."""
+        """Stage records without counting them in the head, as for parts of runs. Returns their checksums.
+
+        With `only_changed`, a record that has this value already is left out.
+        """
         data, ends = payloads.data.data, (payloads.start + payloads.size).tolist()
         spans = zip(payloads.start.tolist(), ends, strict=True)
         values = [data[start:end].tobytes() for start, end in spans]
@@ -172,24 +183,28 @@ class Changelog:
         return as_numbers(checksums)
 
     def delete(self, keys: Sequence[bytes]) -> None:
-        """Stage tombstones."""
+        """Stage tombstones for records that the head doesn't count."""
         self._staged.update(dict.fromkeys(keys))
         self.staged_bytes += sum(map(len, keys))
 
     def replace(self, keys: Sequence[bytes], payloads: Texts, old_checksums: Ints | None = None) -> None:
-        """Stage records that the head vouches for. `old_checksums` saves reading those that they replace."""
+        """Stage manifests, chores or roster records, and keep the head's sums over them right.
+
+        `old_checksums` has those of the records that they replace, or 0 for a new key. Without it they are
+        read.
+        """
         if old_checksums is None:
             old_checksums = found[1] if (found := self.find(keys)) else np.zeros(len(keys), np.int64)
         new_keys = list(compress(keys, (old_checksums == 0).tolist()))
         add_to(self.head.contents, new_keys, self.write(keys, payloads) - old_checksums, 1)
 
     def remove(self, keys: Sequence[bytes]) -> None:
-        """Stage tombstones for records that the head vouches for."""
+        """Stage tombstones for manifests or chores, and take them out of the head's sums."""
         add_to(self.head.contents, keys, self.read(keys)[1], -1)
         self.delete(keys)
 
     def take_staged(self) -> list[Record]:
-        """A checkpoint's records. They must be in the store before anything more is read."""
+        """The checkpoint's records, with the head last. They must be stored before anything more is read."""
         staged, self._staged, self.staged_bytes = self._staged, {}, 0
         return [*staged.items(), (HEAD, self.head.dump())]
 
@@ -198,7 +213,10 @@ class Changelog:
         return list(map(self._staged.get, keys, stored)) if self._staged else stored
 
     def _check_absence(self, keys: list[bytes]) -> None:
-        """A damaged key would hide its record. It would stand next to where that should."""
+        """Raise `Damaged` if one of these keys only seems to be missing, because its bytes are damaged.
+
+        Such a record would stand next to where the key should be, and would fail its checksum.
+        """
         found = self.store.neighbours(keys)
         if head := found.pop(HEAD, None):
             Head.load(head)
@@ -208,6 +226,7 @@ class Changelog:
 
 
 def _unpack(keys: Sequence[bytes], values: list[Any], among: Flags | None) -> tuple[Texts, Ints]:
+    """Test the records and join their payloads. With `among`, they are spread to where that is true."""
     checksums = verified(keys, values)
     size = np.fromiter(map(len, values), np.int64, len(values)) - CHECKSUM_BYTES
     if among is not None and len(among) > len(keys):

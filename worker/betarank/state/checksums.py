@@ -15,7 +15,10 @@ _JSON_TAIL = b',"checksum":"%b"}'
 
 
 class Damaged(Exception):
-    """The records are not those that were written: read the changelog anew, and stop if it has the same."""
+    """The records are not those that were written.
+
+    Read the changelog anew into an empty store. If that has the same fault, stop the worker.
+    """
 
     @staticmethod
     def record(key: bytes, state: str = "damaged") -> "Damaged":
@@ -23,6 +26,7 @@ class Damaged(Exception):
 
 
 def checksums_of(keys: Iterable[bytes], payloads: Iterable[bytes]) -> list[bytes]:
+    """The checksum of each payload. The key's hash is its seed, so it fails under any other key."""
     return list(map(xxh3_64_digest, payloads, map(xxh3_64_intdigest, keys)))
 
 

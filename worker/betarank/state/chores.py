@@ -1,11 +1,11 @@
-"""The slow work that one thread's event leaves. It costs that thread alone.
+"""Chores: slow work that an event leaves for later, and that concerns its own thread alone.
 
-Closing or deleting a thread, or deleting a comment, leaves records to free. Hiding a thread, or showing it
-again, leaves all its rankings to publish.
+After a thread is closed or deleted, or a comment is deleted, there are records to free. After a thread is
+hidden or shown again, all its rankings have to be published again, which is called *relisting*.
 
-The event only sets a status, and its checkpoint adds a chore: a record whose key is the time from which it is
-due, the checkpoint and the thread. A closing is due once no erasure or ban from before it can still arrive or
-has yet to be swept. The others are due at once.
+The event itself only sets a status, and its checkpoint adds the chore. That is a record with no payload,
+whose key has the time from which it is due, the checkpoint and the thread. A closing is due once the horizon
+has passed it, as earlier erasures and bans still need the thread's voters. The others are due at once.
 """
 
 from collections import defaultdict
@@ -28,7 +28,7 @@ from betarank.state.runs import delete_runs
 # Parts that one step deletes, unless a single thread has more. A tombstone takes about 50 bytes.
 STEP_PARTS = 2**16
 
-# What a chore's key begins with if it is to publish. A thread has one such for as long as it is `relisting`.
+# How the key of a chore to relist begins. A thread has one such chore for as long as it is `relisting`.
 _RELIST = b"%016x/%016x/" % (0, 0)
 
 
@@ -37,18 +37,22 @@ class Chores:
         self._cache, self._changelog = cache, cache.changelog
         self._first_due = min(map(_due, self._changelog.list_keys(CHORE, b"", 1)), default=inf)
         self._first_staged = inf
-        """The same for chores that the store doesn't list yet."""
+        """When the first stored chore is due, and when the first staged one is."""
         self._relisting: tuple[tuple[object, ...], int] = (), 0
         self._sweeping: tuple[bytes, int | None, list[bytes]] = b"", None, []
-        """These two have the thread that a step left unfinished. After a restart it is begun again."""
+        """Where a step left a thread unfinished. After a restart, that thread is begun again.
+
+        `_relisting` has the thread's id and status, and the groups that are done. `_sweeping` has its id, the
+        cursor, and the chores that this sweep will complete.
+        """
         self.freed_comments = 0
-        """Those of deleted threads. They stay in the cache until it is dropped."""
+        """How many comments in the cache are of deleted threads. They take memory until it is dropped."""
 
     def are_due(self, horizon: int) -> bool:
         return self._first_due <= horizon + 1
 
     def add(self, threads: Ints, to_relist: Ints) -> None:
-        """Stage a chore for those of the `threads` that events have given one, and for all `to_relist`."""
+        """Stage a chore for each of the `threads` whose `has_chore` is set, and one for each `to_relist`."""
         hot, checkpoint = self._cache.hot, self._changelog.head.checkpoint
         if not len(threads := threads[hot.threads["has_chore"][threads]]) and not len(to_relist):
             return
@@ -61,14 +65,18 @@ class Chores:
         self._first_staged = min(self._first_staged, 0 if len(to_relist) else int(due.min()))
 
     def committed(self) -> None:
+        """The staged chores will be in the store by the next step, so they may now fall due."""
         self._first_due, self._first_staged = min(self._first_due, self._first_staged), inf
 
     def step(self, roster: Roster, horizon: int, share: float) -> Ints:
-        """Returns the groups to publish. Nothing may be dirty, and a flush must follow."""
+        """Do the first chores that are due, and return the groups whose rankings are to be published.
+
+        Nothing may be dirty, and a flush must follow.
+        """
         count = ceil(share * sweep.STEP_THREADS)
         listed = self._changelog.list_keys(CHORE, b"", count + 1)
         to_relist = [key.removeprefix(_RELIST) for key in listed[:count] if key.startswith(_RELIST)]
-        if to_relist:  # Readers wait for these, and for no others.
+        if to_relist:  # These go first, as they are the only chores that readers wait for.
             groups, threads = self._relist(self._cache.hold(to_relist), share)
             _finish_relisting(self._cache.hot, threads)
             done = [_RELIST + thread for thread in self._ids(threads)]
@@ -81,7 +89,10 @@ class Chores:
     def _clean_up(
         self, keys: list[bytes], roster: Roster, horizon: int, share: float
     ) -> tuple[Ints, list[bytes]]:
-        """Returns the groups to publish nulls for, and the chores that are done."""
+        """Do the chores of closed and deleted threads, and of deleted comments.
+
+        Returns the groups to publish nulls for, and the keys of the chores that are done.
+        """
         chores = defaultdict(list)
         for key in keys:
             if _due(key) <= horizon + 1:
@@ -97,9 +108,10 @@ class Chores:
         return groups, done
 
     def _relist(self, threads: Ints, share: float) -> tuple[Ints, Ints]:
-        """The next groups of these threads, and the threads that have no more.
+        """The next groups of these threads to publish, and the threads that are then finished.
 
-        A thread is begun again if it has been hidden, shown or deleted since the step that left it.
+        A thread is begun again if it has been hidden, shown or deleted since the step that left it
+        unfinished.
         """
         fields = self._cache.hot.threads[["toggled", "status"]][threads].tolist()
         states = [(thread, *own) for thread, own in zip(self._ids(threads), fields, strict=True)]
@@ -110,7 +122,10 @@ class Chores:
         return some.groups, threads[: some.done]
 
     def _free(self, threads: Ints, share: float) -> list[bytes]:
-        """Delete the voters of the first threads, and the comments of those that are deleted."""
+        """Delete the voters of these threads, and also the comments of those that are deleted.
+
+        It takes as many of the first threads as the step's `share` allows, and returns their ids.
+        """
         hot, manifests = self._cache.hot, Manifests.read(self._changelog, self._ids(threads))
         parts = sums(manifests.runs["owner"], manifests.runs["parts"], len(threads))
         first = np.arange(fitting(parts, share * STEP_PARTS))
@@ -137,7 +152,9 @@ class Chores:
         if not ids:
             return []
         thread, cursor, begun = self._sweeping
-        if thread == ids[0]:  # Its later chores need a sweep from the start.
+        # Go on with the unfinished thread. Chores that it has got since need a sweep from its start, so they
+        # stay.
+        if thread == ids[0]:
             chores[thread] = [key for key in chores[thread] if key in begun]
         else:
             cursor = None
@@ -160,4 +177,5 @@ def _finish_relisting(hot: HotSet, threads: Ints) -> None:
 
 
 def _due(key: bytes) -> float:
+    """The event time from which the chore with this key is due."""
     return int(key[:16], 16)

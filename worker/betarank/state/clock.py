@@ -16,15 +16,17 @@ TICKS_A_MILLISECOND = 1024
 
 @kernel
 def event_times(timestamps: Ints, kinds: Ints, clock: int, now_ms: int) -> tuple[Ints, int]:
-    """Each event's time, and the clock after them: the least time that a later event can get.
+    """Each event's time, and the clock after them, which is the least time that a later event can get.
 
-    A timestamp in the future counts as `now_ms`, or one producer's mistake would stop the clock. So does
-    a missing one.
+    A timestamp that is missing or in the future counts as `now_ms`. Otherwise one producer's mistake would
+    hold the clock in the future.
     """
     times = np.empty(len(kinds), np.int64)
     for i in range(len(kinds)):
         about_voter = kinds[i] == Kind.ERASE or kinds[i] == Kind.VOTER
-        # These come after other partitions' events of their millisecond, and before their own's next event.
+        # An erasure or a ban gets half a millisecond more, so that it follows other partitions' events of the
+        # same millisecond. It also moves the clock on, so that this partition's next event comes strictly
+        # after it.
         milliseconds = timestamps[i] if 0 < timestamps[i] < now_ms else now_ms
         ticks = milliseconds * TICKS_A_MILLISECOND + about_voter * TICKS_A_MILLISECOND // 2
         times[i] = max(clock, ticks)

@@ -1,7 +1,8 @@
 """Storing comments, and bringing them back into the hot set.
 
-A run of comments holds those that changed after the run before it, each as its fields and its id. The newest
-copy of a comment counts. All of a thread's comments are in memory when it changes, so merging reads nothing.
+A run of comments has those that changed after the thread's previous run, each as its fields and then its id.
+A comment may so be in several runs, and the newest copy counts. All of a thread's comments are in memory
+whenever it changes, so a merge reads nothing: it deletes some runs and writes their comments anew.
 """
 
 import numpy as np
@@ -25,16 +26,17 @@ from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests, checkpoi
 from betarank.state.recent import EVER, changed_since
 from betarank.state.runs import Merging, delete_runs, keys_of, new_runs, pieces, read_runs
 
-# Comments that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
+# The most comments that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
 MANIFEST_COMMENTS_MAX = 16
 # Bytes in a part, well below Kafka's limit on a record.
 PART_BYTES = 2**16
-# Bytes of a packed comment with a short id, as a rule.
+# The usual bytes of a stored comment with a short id. It serves to estimate the size of a merge.
 PACKED_BYTES = 32
-_AHEAD = 8  # Comments between asking for a piece of memory and needing it.
+_AHEAD = 8  # How many comments ahead one is prefetched into the CPU's cache.
 
-# The stored fields, in order. `_PARENT` and `_CREATED` are one more than their value, or 0 for none. A
-# version has its highest bit flipped.
+# The stored fields, in order. A field of 0 takes no room, so each is stored such that its usual value is 0:
+# `_PARENT` and `_CREATED` as one more than their value, or 0 for none, and a version with its highest bit
+# flipped.
 (
     _NUMBER, _ID_BYTES, _STATUS, _CHANGED, _UP, _DOWN, _VOTERS, _STATUS_VERSION, _PARENT, _RESIZED,
     _IMPORTED_UP, _IMPORTED_DOWN, _PINNED, _PARENT_VERSION, _PINNED_VERSION, _STATUS_TIME, _PARENT_TIME,
@@ -45,7 +47,10 @@ _AHEAD = 8  # Comments between asking for a piece of memory and needing it.
 def add_comments(
     changelog: Changelog, manifests: Manifests, hot: HotSet, threads: Ints, run_id: int, merging: Merging
 ) -> Manifests:
-    """Store these threads' changed comments. Returns the manifests' runs of comments, and their own."""
+    """Put the comments that changed since each thread's last run in its manifest, and return the manifests.
+
+    Where they are too many for that, they spill into a new run, which is staged.
+    """
     runs = manifests.runs_of(OF_COMMENTS)
     rows, counts = changed_since(hot, threads, _last_written(runs, len(threads)))
     spills = counts > MANIFEST_COMMENTS_MAX
@@ -66,7 +71,7 @@ def add_comments(
 
 
 def load_comments(changelog: Changelog, manifests: Manifests, hot: HotSet, threads: Ints) -> None:
-    """Add the comments of threads that have just got their rows. There must be room."""
+    """Load the stored comments of threads that have just got their rows. There must be room for them."""
     runs = manifests.runs_of(OF_COMMENTS)
     packed, bounds = read_runs(changelog, OF_COMMENTS, manifests.ids, runs), np.arange(len(threads) + 1)
     scratch = np.empty(_FIELDS, np.int64), Texts(packed.data, *np.empty((2, 1), np.int64))
@@ -74,13 +79,14 @@ def load_comments(changelog: Changelog, manifests: Manifests, hot: HotSet, threa
 
 
 def _last_written(runs: Records, threads: int) -> Ints:
-    """The checkpoint of each thread's last run."""
+    """The checkpoint of each thread's last run, or `EVER` if it has none."""
     checkpoints = np.full(threads, EVER)
     np.maximum.at(checkpoints, runs["owner"], checkpoints_of(runs))
     return checkpoints
 
 
 def _packed(hot: HotSet, rows: Ints, counts: Ints) -> Texts:
+    """The stored form of these comments, as one text for each thread. `counts` has how many each has."""
     ids, sizes = hot.comment_ids.texts, np.zeros(len(counts), np.int64)
     out = np.empty(ids.size[rows].sum() + len(rows) * (_FIELDS + 1) * VARINT_BYTES_MAX, np.uint8)
     _pack(hot.comments, ids, rows, counts, np.empty(_FIELDS, np.int64), out, sizes)
@@ -91,6 +97,7 @@ def _packed(hot: HotSet, rows: Ints, counts: Ints) -> Texts:
 def _pack(
     comments: Records, ids: Texts, rows: Ints, counts: Ints, fields: Ints, out: Bytes, sizes: Ints
 ) -> None:
+    """Write the comments to `out`, and each thread's bytes to `sizes`. `fields` is scratch space."""
     at = first = 0
     for thread, count in enumerate(counts):
         start = at
@@ -120,7 +127,11 @@ def _pack(
 def _load(
     hot: HotSet, threads: Ints, own: Texts, runs: Texts, bounds: Ints, fields: Ints, name: Texts
 ) -> None:
-    """Thread i has the comments `own[i]`, and before those the runs from `bounds[i]` to `bounds[i + 1]`."""
+    """Unpack each thread's comments, the last changed first, and link them in that order.
+
+    Thread i has the comments `own[i]` from its manifest, and older ones in the runs from `bounds[i]` to
+    before `bounds[i + 1]`. `fields` and `name` are scratch space.
+    """
     for i, thread in enumerate(threads):
         first_row, oldest = reserve_rows(hot.comment_ids, hot.threads[thread]["comments"]), NONE
         for run in range(bounds[i + 1], bounds[i] - 1, -1):

@@ -17,14 +17,14 @@ from betarank.state.votes import (
     with_vote,
 )
 
-# Entries that can be sorted at once, and threads among them. With a slot, their numbers fill 63 bits.
+# Bits for the entries that can be sorted at once, and for their threads. With a slot, they fill a key's 63.
 _ENTRY_BITS, THREAD_BITS = 23, 16
 _ENTRY_MASK = 2**_ENTRY_BITS - 1
-_AHEAD = 24  # Rows between asking for a piece of memory and needing it.
+_AHEAD = 24  # How many rows ahead one is prefetched into the CPU's cache.
 
 
 def by_slot(entries: Entries) -> tuple[Records, Ints]:
-    """Entries or casts by owner and slot, and otherwise in order. Also each one's owner above its slot."""
+    """Sort entries or casts by owner and slot, stably. Returns them and their keys: owner above slot."""
     assert len(entries.rows) <= 2**_ENTRY_BITS
     keys = np.empty(len(entries.rows), np.int64)
     _write_keys(entries.rows, entries.owner, keys)
@@ -35,10 +35,11 @@ def by_slot(entries: Entries) -> tuple[Records, Ints]:
 
 
 def merge(older: Entries, new: Entries, horizon: int) -> Entries:
-    """All entries by owner and slot. `older` has the oldest first, and `new` is in that order already.
+    """Merge entries into the order of their owners and slots.
 
-    A change replaces the one before it unless an erasure could yet come between them, or a ban has reached
-    only one of them. No erasure can up to the event time `horizon`.
+    `older` has the oldest first, and `new` is sorted already. Two changes of the same vote become one if the
+    later is no later than `horizon`, since no erasure can come between them any more. They stay apart if a
+    ban has muted only one of them.
     """
     rows, keys = by_slot(older)
     total = len(rows) + len(new.rows)
@@ -49,13 +50,14 @@ def merge(older: Entries, new: Entries, horizon: int) -> Entries:
 
 @lean_kernel
 def _write_keys(rows: Records, owner: Ints, keys: Ints) -> None:
+    """Each key ends in its row's number, which makes a plain sort of the keys stable."""
     for row in range(len(rows)):
         keys[row] = (owner[row] << SLOT_BITS | slot_of(rows[row])) << _ENTRY_BITS | row
 
 
 @lean_kernel
 def _gather(rows: Records, keys: Ints, out: Records) -> None:
-    """Copy the rows that the keys end in, and take that end off the keys."""
+    """Copy the rows in the order of the sorted keys, and take the rows' numbers off the keys."""
     for at in range(len(keys)):
         prefetch(rows, keys[min(at + _AHEAD, len(keys) - 1)] & _ENTRY_MASK)
         out[at], keys[at] = rows[keys[at] & _ENTRY_MASK], keys[at] >> _ENTRY_BITS

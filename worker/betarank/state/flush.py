@@ -26,9 +26,9 @@ class Flushed(NamedTuple):
     threads: Ints
     """The threads that changed, by id and by row."""
     to_relist: Ints
-    """Those of them that have just become `relisting`."""
+    """The rows of those that have just become `relisting`, and so need a chore."""
     groups: Ints
-    """Those whose ranking changed."""
+    """The groups whose rankings have changed."""
     stale_votes: int
 
 
@@ -63,12 +63,13 @@ def flush(cache: Cache, casts: Casts, horizon: int, merging: Merging) -> Flushed
 
 
 def dirty_manifests(cache: Cache, threads: Ints) -> Manifests:
+    """The manifests of the threads in these rows, as they were before their changes."""
     ids = cache.hot.thread_ids.texts.take(threads).lines()
     return Manifests.read(cache.changelog, ids, cache.hot.threads["stored"][threads])
 
 
 def count_casts(cache: Cache, manifests: Manifests, threads: Ints, casts: Casts) -> Counted | None:
-    """`threads` are the rows of the manifests' threads, in order."""
+    """Run `count_revotes` if there are any casts. `threads` has the manifests' rows, in rising order."""
     if not casts.size:
         return None
     rows, index = casts.rows[: casts.size], np.empty(threads[-1] + 1, np.int64)
@@ -81,7 +82,10 @@ def count_casts(cache: Cache, manifests: Manifests, threads: Ints, casts: Casts)
 
 
 def _rank(cache: Cache, comments: Ints, checkpoint: int) -> Ints:
-    """Reinsert the comments, and note on every row that SQL holds when it changed."""
+    """Move the comments to their new places, and return the groups whose rankings have changed.
+
+    It notes the checkpoint on every comment and group whose row in SQL has changed with that.
+    """
     hot, moved = cache.hot, cache.reinsert(comments)
     note_change(hot, np.concatenate([comments, moved.rows]), "changed", checkpoint)
     if len(moved.resized):
@@ -93,7 +97,10 @@ def _rank(cache: Cache, comments: Ints, checkpoint: int) -> Ints:
 
 @lean_kernel
 def _note_threads(threads: Records, rows: Ints, checkpoint: int, to_relist: Ints) -> int:
-    """Give the checkpoint to closings, hidings and showings. List and count those that need a chore."""
+    """Note the checkpoint on these threads, and on their closings, hidings and showings.
+
+    It lists in `to_relist` those that now need a chore to publish them again, and returns their count.
+    """
     count = 0
     for row in rows:
         thread = threads[row]

@@ -1,8 +1,8 @@
 """Reading a changelog of format 1, which release 0.1.0 wrote.
 
-It holds blocks of tables whose rows are numbered across the partition. `threads/N` and `comments/N` have 16
-rows and then their ids, each followed by a newline. `votes/N` and `erased/N` have 32 rows. A block of zeros
-has no record, and a free row has an empty id.
+It holds tables whose rows are numbered across the partition, with a block of rows in each record. `threads/N`
+and `comments/N` have 16 rows and then their ids, each followed by a newline. `votes/N` and `erased/N` have 32
+rows. A block of zeros has no record, and a free row has an empty id.
 """
 
 from typing import NamedTuple
@@ -30,9 +30,9 @@ COMMENT = np.dtype(
     + [(name, "<i8") for name in ("up", "down", "imported_up", "imported_down")]
     + [(name, "<i8") for name in ("parent_version", "status_version", "pinned_version")]
 )
-"""`up` and `down` leave out the votes that have a row."""
+"""`up` and `down` count only votes with no voter. The others each have a row of `VOTE`."""
 VOTE = np.dtype([("voter", "<i8"), ("version", "<i8"), ("comment", "<i4"), ("voter_rest", "<i4")])
-"""An erased voter's `version` is the mode."""
+"""A row of `votes/N` or `erased/N`. In the latter, `version` holds the erasure's mode."""
 
 _ID_ROWS, _VOTE_ROWS = 16, 32
 
@@ -47,7 +47,7 @@ class Tables(NamedTuple):
 
     @staticmethod
     def load(store: Store, counts: Migration) -> "Tables":
-        """Format 1 has no checksums, so this finds only the missing blocks that other rows point at."""
+        """Format 1 has no checksums, so a missing block shows only if a row points into it."""
         threads, comments = _with_ids(store, b"threads/", THREAD), _with_ids(store, b"comments/", COMMENT)
         votes, erased = _votes(store, b"votes/", counts.votes), _votes(store, b"erased/", counts.erased)
         in_use = comments[0].compress(comments[1].size > 0)
@@ -56,7 +56,8 @@ class Tables(NamedTuple):
         is_listed = threads[0]["status"][in_use["thread"]] != Word.DELETED
         listed_replies = (have_parents(in_use["group"]) == 1) & is_listed
         _check_rows(b"comments/", comments[1], anchors_of(in_use["group"][listed_replies]))
-        if len(free := np.flatnonzero(threads[1].size[:-_ID_ROWS] == 0)):  # No thread was ever freed.
+        # Format 1 never freed a thread's row, so a free one before the last block means a lost record.
+        if len(free := np.flatnonzero(threads[1].size[:-_ID_ROWS] == 0)):
             raise Damaged.record(b"threads/%d" % (free[0] // _ID_ROWS), "missing")
         return Tables(*threads, *comments, votes, erased)
 
@@ -76,6 +77,7 @@ def smallest_changelog() -> list[Record]:
 
 
 def _with_ids(store: Store, prefix: bytes, dtype: np.dtype[np.void]) -> tuple[Records, Texts]:
+    """A table of threads or comments, and their ids."""
     size = dtype.itemsize * _ID_ROWS
     numbers = (int(key[len(prefix) :]) for records in scan_all(store, prefix) for key, _ in records)
     ids = [b"\n" * _ID_ROWS] * (max(numbers, default=0) + 1)
@@ -104,6 +106,7 @@ def _votes(store: Store, prefix: bytes, count: int) -> Records:
 
 
 def _check_rows(prefix: bytes, ids: Texts, rows: Ints) -> None:
+    """Raise `Damaged` unless all these rows are in use."""
     in_use = np.append(ids.size > 0, False)
     if len(missing := np.flatnonzero(~in_use[np.clip(rows, -1, len(ids.size))])):
         raise Damaged.record(b"%b%d" % (prefix, rows[missing[0]] // _ID_ROWS), "missing")

@@ -1,4 +1,4 @@
-"""The record that ends every checkpoint, and speaks for the partition as a whole."""
+"""The head: the record that ends every checkpoint, and holds what concerns the partition as a whole."""
 
 import secrets
 from typing import Any
@@ -26,17 +26,17 @@ class Contents(msgspec.Struct):
 class Migration(msgspec.Struct):
     votes: int
     erased: int
-    """These two are the counts of rows that the head of format 1 gave."""
+    """The numbers of rows of votes and of erased voters, as the head of format 1 gave them."""
     converted: int | None = 0
     """Rows converted so far. It is None once all are, and the old records are being deleted."""
 
 
 class Move(msgspec.Struct):
-    """Threads are being put on their partitions, by a resize or a restore."""
+    """A resize or a restore is moving threads to their new partitions."""
 
     partitions: int
     backup: str = ""
-    """The checksum of the backup that is being restored, if it is not a resize."""
+    """The checksum of the backup that is being restored. It is empty for a resize."""
     has_roster: bool = False
     """Whether this partition has been given the roster's rows that come with its threads."""
 
@@ -59,16 +59,16 @@ class Head(msgspec.Struct):
     top: int
     format: int = FORMAT
     identity: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))
-    """Tells this state from any other that a partition of this name has had."""
+    """A random name. It tells this state from any that the partition had before its topic was recreated."""
     secret: tuple[int, int] = msgspec.field(
         default_factory=lambda: (secrets.randbits(63), secrets.randbits(63))
     )
-    """The key of the hashes of voters' ids, for the threads that begin here."""
+    """The key with which voters' ids are hashed, in threads that begin on this partition."""
     other_secrets: list[tuple[int, int]] = []
     """The keys of threads that have moved here. Release 0.1.0 gave each partition its own."""
     checkpoint: int = 0
     position: msgspec.Raw = msgspec.Raw(b"null")
-    """How far the inputs have been read. It belongs to the partition's owner."""
+    """How far the input topics have been read. Only the partition's owner looks inside it."""
     contents: Contents = msgspec.field(default_factory=Contents)
     comments: int = 0
     voter_records: int = 0
@@ -77,7 +77,7 @@ class Head(msgspec.Struct):
     """The rows of the roster, and how many of them are erasures."""
     rejects: dict[str, int] = {}
     drops: dict[str, int] = {}
-    """These two count by reason, since the state began."""
+    """Rejected records and dropped votes since the state began, by reason."""
     changed: int = 0
     """The last checkpoint that changed what SQL holds."""
     reranked: int = 1
@@ -87,16 +87,17 @@ class Head(msgspec.Struct):
     sweep_from: tuple[str, int | None] | None = None
     """Where the walk for erased and banned voters goes on: a thread's id, and a cursor as in `sweep`."""
     settled: int = 0
-    """The event time up to which nothing is still on its way here. Later erasures, bans and closings wait."""
+    """No event up to this time can still arrive. Erasures, bans and closings wait until it passes them."""
     last_to_settle: int = 0
-    """The time of the last erasure, ban, closing or changed vote. Until it is settled, they wait."""
+    """The time of the last erasure, ban, closing or changed vote: `settled` has to get this far."""
     migration: Migration | None = None
     """Present while records of format 1 remain."""
     moving: Move | None = None
-    """While it is present, no worker may use the partition."""
+    """Present during a resize or a restore. No worker may use the partition meanwhile."""
 
     @property
     def keys(self) -> list[tuple[int, int]]:
+        """All keys for hashing voters. A thread's `key` is an index into this list."""
         return [self.secret, *self.other_secrets]
 
     @property
@@ -108,7 +109,7 @@ class Head(msgspec.Struct):
 
     @staticmethod
     def load(value: bytes) -> "Head":
-        """A head of format 1 becomes one whose migration has yet to begin."""
+        """Parse and check a stored head. One of format 1 becomes a head whose migration has yet to begin."""
         try:
             fields = msgspec.json.decode(value, type=dict[str, msgspec.Raw])
             found = msgspec.json.decode(fields["format"], type=int)

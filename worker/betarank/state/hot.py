@@ -1,4 +1,8 @@
-"""The hot set: the threads that are in memory, each with all its comments. Their voters stay in the store."""
+"""The hot set: the threads that are in memory, each with all its comments. Their voters stay in the store.
+
+Threads and comments are rows of two arrays, so that kernels can work on them. A row's number holds only until
+the cache is dropped. A row is *dirty* from an event that may have changed it until the next flush.
+"""
 
 from typing import NamedTuple
 
@@ -23,11 +27,12 @@ NONE = -1
 STORED_THREAD = np.dtype(
     [
         ("comments", "i8"),  # How many it has. They are numbered from 0.
-        ("id_bytes", "i8"),  # Of those comments' ids.
+        ("id_bytes", "i8"),  # The size of those comments' ids together.
+        # How many pairs of a voter and a comment have a stored vote.
         ("voter_records", "i8"),
         ("changed", "i8"),  # The last checkpoint that changed anything in it.
-        ("resized", "i8"),  # The last that changed the size of its top level, or closed it.
-        ("status", "i8"),  # A `Word`: absent while open.
+        ("resized", "i8"),  # The last checkpoint that resized its top level, or closed it.
+        ("status", "i8"),  # `Word.CLOSED`, `Word.DELETED`, or `Word.ABSENT` while it is open.
         ("closed_at", "i8"),  # An event time.
         ("erasures_before", "i8"),  # If release 0.1.0 closed it, how many voters had been erased by then.
         ("key", "i8"),  # Which of the head's `keys` its voters' ids are hashed with.
@@ -35,15 +40,15 @@ STORED_THREAD = np.dtype(
         ("hidden_version", "i8"),  # With its highest bit flipped, so that 0 is the lowest.
         ("hidden_time", "i8"),
         ("toggled", "i8"),  # The last checkpoint that hid it or showed it again.
-        ("relisting", "i8"),  # Whether the rankings topic has yet to follow that.
+        ("relisting", "i8"),  # Whether its rankings have yet to be published again after that.
     ]
 )
 STORED_FIELDS = len(STORED_THREAD.descr)
 THREAD = np.dtype(
     [
         *STORED_THREAD.descr,
-        ("newest", "i4"),  # The first of its comments, in a list from the last changed to the first.
-        ("ranked", "i4"),  # At most this many of its comments will be in the next checkpoint's rankings.
+        ("newest", "i4"),  # The row of its last changed comment, where recent.py's list begins.
+        ("ranked", "i4"),  # An upper bound on its comments in the next rankings, for `pending_bytes`.
         ("dirty", "?"),
         ("stored", "?"),  # Whether it has a manifest.
         ("has_chore", "?"),  # Whether an event since the last checkpoint left records to free.
@@ -54,24 +59,24 @@ THREAD = np.dtype(
 )
 COMMENT = np.dtype(
     [
-        ("up", "i8"),  # Live votes, with or without a voter. It may be negative.
+        ("up", "i8"),  # Votes from events, with or without a voter. `previous` can make it negative.
         ("down", "i8"),
-        ("voters", "i4"),  # Those with a record.
-        ("number", "i4"),  # Within its thread. Stored records name it by this.
+        ("voters", "i4"),  # How many voters have a stored vote on it.
+        ("number", "i4"),  # Its number within its thread, by which stored records name it.
         ("status", "i1"),  # A `Word`: absent if the comment has only been named as a parent.
         ("pinned", "i1"),
         ("dirty", "?"),
-        ("group", "i4"),  # See `top_group` and `reply_group`.
+        ("group", "i4"),  # The sibling group that it belongs in: see group_numbers.py.
         ("status_version", "i8"),
         ("imported_up", "i8"),
         ("imported_down", "i8"),
         ("changed", "i8"),  # The last checkpoint that changed its row in SQL.
-        ("resized", "i8"),  # The last that changed the number of its visible replies.
+        ("resized", "i8"),  # The last checkpoint that changed the number of its visible replies.
         ("newer", "i4"),  # Its neighbours in its thread's list.
         ("older", "i4"),
         ("parent_version", "i8"),
         ("pinned_version", "i8"),
-        ("status_time", "i8"),  # The event time at which each was set, for events that have no version.
+        ("status_time", "i8"),  # These four are event times. They decide where versions don't.
         ("parent_time", "i8"),
         ("pinned_time", "i8"),
         ("imported_time", "i8"),
@@ -81,9 +86,12 @@ COMMENT = np.dtype(
 )
 LOWEST_VERSION = -(2**63)
 UNCONFIRMED = LOWEST_VERSION + 1
-"""The `status_version` of a comment that only voters' votes have told of. An erasure may yet undo them."""
+"""The `status_version` of a comment that is known only from votes with a voter.
 
-# Comments from which copying their arrays takes over ten milliseconds.
+If all of those turn out to have been sent after their voters' erasures, the comment is taken back too.
+"""
+
+# The number of comments from which copying their arrays, to enlarge them, takes over ten milliseconds.
 _LARGE_ROWS = 2**17
 
 PENDING = np.dtype([("threads", "i8"), ("comments", "i8"), ("ranked", "i8"), ("top", "i8")])
@@ -95,12 +103,12 @@ class HotSet(NamedTuple):
     thread_ids: Ids
     threads: Records
     comment_ids: Ids
-    """A comment's scope is its thread's row."""
+    """A comment's id is looked up within a scope, which is its thread's row."""
     comments: Records
     dirty_threads: Ints
     dirty_comments: Ints
     pending: Records
-    """One record: the lengths of those two queues, the sum of the threads' `ranked`, and `--top`."""
+    """One record: how many threads and comments are dirty, the sum of the threads' `ranked`, and `--top`."""
     keys: Ints
     """A row of two numbers for each of the head's `keys`."""
 
@@ -121,6 +129,7 @@ class HotSet(NamedTuple):
         )
 
     def with_comments(self, count: int, id_bytes: int) -> "HotSet":
+        """The same set, with room for so many more comments."""
         ids, rows = self.comment_ids, self.comment_ids.rows + count
         ids_fit = ids.has_room(count) and ids.text_bytes + id_bytes <= len(ids.texts.data)
         if ids_fit and rows <= min(len(self.comments), len(self.dirty_comments)):
@@ -136,7 +145,7 @@ class HotSet(NamedTuple):
         return self.comment_ids.rows > _LARGE_ROWS and not self.comment_ids.has_room(comments)
 
     def take_dirty(self) -> tuple[Ints, Ints]:
-        """The rows of the threads and comments that may have changed, in order. They now count as clean."""
+        """The rows of the dirty threads and comments, in rising order. They count as clean from now on."""
         thread_count, comment_count, *_ = self.pending.item()
         threads, comments = (
             self.dirty_threads[:thread_count].copy(),
@@ -148,10 +157,11 @@ class HotSet(NamedTuple):
         return threads, comments
 
     def stored_threads(self, rows: Ints) -> Records:
+        """A copy of the fields of these threads that their manifests hold."""
         return as_table(self.threads.take(rows))[:, :STORED_FIELDS].ravel().view(STORED_THREAD)
 
     def places(self, rows: Ints) -> Places:
-        """Only a visible comment is in a group."""
+        """What decides these comments' places in the order. One that is not visible is in no group."""
         group, up, down, created = np.empty((4, len(rows)), np.int64)
         places = Places(group, up, down, np.empty(len(rows), np.bool_), created)
         _write_places(self.comments, rows, places)
@@ -164,12 +174,13 @@ class HotSet(NamedTuple):
         return listed
 
     def threads_of(self, groups: Ints) -> Ints:
+        """The row of each group's thread."""
         threads, replies = anchors_of(groups), have_parents(groups).nonzero()
         threads[replies] = self.comment_ids.scope[threads[replies]]
         return threads
 
     def parents_of(self, groups: Ints) -> Texts:
-        """Empty at the top level."""
+        """The id of each group's parent. It is empty for a top level."""
         return parents_among(self.comment_ids.texts, groups)
 
     @property
@@ -199,19 +210,21 @@ def shown_tally(comment: Records) -> tuple[int, int]:
 
 @lean_kernel
 def count_vote(comment: Records, vote: int, times: int) -> None:
+    """Add a vote to a comment's tally, or with `times` of -1 take it back. Only 1 and -1 count."""
     comment["up"] += times * (vote == 1)
     comment["down"] += times * (vote == -1)
 
 
 @lean_kernel
 def confirm(comment: Records) -> None:
-    """Note that a comment exists, whatever becomes of its voters."""
+    """Note that a comment exists, whatever becomes of its voters. See `UNCONFIRMED`."""
     if comment["status_version"] == UNCONFIRMED:
         comment["status_version"] = LOWEST_VERSION
 
 
 @lean_kernel
 def touch_thread(hot: HotSet, row: int) -> None:
+    """Make a thread dirty."""
     pending = hot.pending[0]
     if not hot.threads[row]["dirty"]:
         hot.threads[row]["dirty"], hot.dirty_threads[pending["threads"]] = True, row
@@ -220,6 +233,7 @@ def touch_thread(hot: HotSet, row: int) -> None:
 
 @lean_kernel
 def touch_comment(hot: HotSet, thread_row: int, row: int) -> None:
+    """Make a comment and its thread dirty."""
     if not hot.comments[row]["dirty"]:
         pending, thread = hot.pending[0], hot.threads[thread_row]
         hot.comments[row]["dirty"], hot.dirty_comments[pending["comments"]] = True, row

@@ -1,7 +1,7 @@
 """A thread's own record. It lists the thread's runs, and holds the changes that are too few to make one.
 
-A run is a set of voters' entries or of comments that one checkpoint wrote, cut into parts of one record each.
-A small thread has none, and is its manifest alone.
+A run is a set of voters' entries, or of comments, that one checkpoint wrote. It is cut into parts of one
+record each. A small thread has no runs, so its manifest is its only record.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ RUN = np.dtype(
         ("id", "i8"),  # See `run_id`.
         ("count", "i8"),  # The entries or comments that it was written with.
         ("parts", "i8"),
-        ("checksums", "i8"),  # The sum of its parts'.
+        ("checksums", "i8"),  # The sum of its parts' checksums.
     ]
 )
 
@@ -35,27 +35,29 @@ _RUN_COUNT, _RUNS_AT, _COMMENTS_AT, _COMMENT_BYTES, _ENTRIES_AT, _ENTRY_BYTES, _
 
 
 class Manifests(NamedTuple):
+    """The manifests of several threads, in columns."""
+
     ids: list[bytes]
     threads: Records
     runs: Records
-    """By owner, and the oldest first."""
+    """The runs of all these threads, by thread, and those of each kind with the oldest first."""
     comments: Texts
     """For each thread, the packed comments that changed after its last run of them."""
     entries: Texts
     """For each thread, the bytes of the entries that came after its last run of them."""
     checksums: Ints
-    """As they were read. It is 0 for a thread that has never been stored."""
+    """The checksums that they had when they were read, or 0 for a thread that has never been stored."""
     totals: tuple[int, int]
-    """The threads' comments and voters' records, as they were read."""
+    """How many comments and voters' records they had when they were read, to update the head's counts."""
 
     @staticmethod
     def read(changelog: Changelog, ids: list[bytes], stored: Flags | None = None) -> "Manifests":
-        """A thread that is not `stored` gets an empty manifest."""
+        """These threads' manifests. Where `stored` is false, nothing is read and the manifest is empty."""
         return Manifests.unpack(ids, *changelog.read([MANIFEST + each for each in ids], stored))
 
     @staticmethod
     def find(changelog: Changelog, ids: list[bytes]) -> "Manifests | None":
-        """The same for threads that may be new, or None if all are."""
+        """As `read`, when it is not known which threads are stored. It gives None if none is."""
         found = changelog.find([MANIFEST + each for each in ids])
         return found and Manifests.unpack(ids, *found)
 
@@ -69,6 +71,7 @@ class Manifests(NamedTuple):
         return Manifests(ids, threads, runs, comments, entries, checksums, _totals(threads))
 
     def write(self, changelog: Changelog) -> None:
+        """Stage them in place of those that were read, and update the head's counts."""
         fields = len(self.ids) * (STORED_FIELDS + 3) + len(self.runs) * len(RUN)
         out = np.empty(
             fields * VARINT_BYTES_MAX + self.comments.size.sum() + self.entries.size.sum(), np.uint8
@@ -87,7 +90,7 @@ class Manifests(NamedTuple):
         changelog.head.voter_records -= self.totals[1]
 
     def take(self, rows: Ints) -> "Manifests":
-        """Those at these rising indices."""
+        """The manifests at these indices, which must rise."""
         index = np.full(len(self.ids), -1)
         index[rows] = np.arange(len(rows))
         runs, threads = self.runs.compress(index[self.runs["owner"]] >= 0), self.threads.take(rows)
@@ -106,7 +109,11 @@ class Manifests(NamedTuple):
 
 
 def run_id(checkpoint: int, nonce: int) -> int:
-    """The 16 random bits tell a run from that of a checkpoint which Kafka lost, and a local store kept."""
+    """A run's id: its checkpoint, above 16 random bits.
+
+    A local store may have kept a checkpoint that Kafka has lost. The random bits keep its runs from passing
+    for those of the later checkpoint that gets the same number.
+    """
     return checkpoint << 16 | nonce
 
 
@@ -121,6 +128,7 @@ def _totals(threads: Records) -> tuple[int, int]:
 
 @lean_kernel
 def _pack(threads: Ints, runs: Ints, comments: Texts, entries: Texts, out: Bytes, sizes: Ints) -> None:
+    """Write the manifests as docs/storage.md lays them out. A run's first column, its owner, is left out."""
     at = run = 0
     for thread in range(len(threads)):
         start, end = at, run

@@ -25,14 +25,17 @@ from betarank.state.keys import end_of
 from betarank.state.roster import ROSTER_ROW, WAITING, Roster
 from betarank.state.votes import VERSIONED, VOTE_MASK, Casts, cast_vote, vote_of, voter_in
 
-# Votes that one step converts, and threads or comments: about 2 MB and 1 MB of records.
+# The votes that one step converts, about 2 MB of records; and the threads or comments, about 1 MB.
 STEP_VOTES, STEP_ROWS = 2**16, 2**14
 # The old tables, in the order in which they are converted.
 _THREADS, _COMMENTS, _VOTES = range(3)
 
 
 class Converter:
-    """It holds the old tables whole, in under half the memory that release 0.1.0 took for them."""
+    """Feeds the old rows to the hot set.
+
+    It holds the old tables whole, in under half the memory that release 0.1.0 took for them.
+    """
 
     def __init__(self, cache: Cache, progress: Migration) -> None:
         self._cache, self._progress = cache, progress
@@ -52,7 +55,7 @@ class Converter:
         )
 
     def roster(self) -> Roster:
-        """Erasures all get a walk, as the last owner may not have finished removing their votes."""
+        """The old erasures. All get a walk, as the last owner may not have finished removing their votes."""
         old, rows = self._old.erased, np.zeros(len(self._old.erased), ROSTER_ROW)
         rows["voter"], rows["voter_rest"], rows["word"] = (
             old["voter"],
@@ -64,7 +67,10 @@ class Converter:
         return roster
 
     def step(self, share: float) -> Casts:
-        """Nothing may be dirty, and a flush of the returned votes must follow."""
+        """Convert the next rows of one table, and return the votes among them.
+
+        Nothing may be dirty, and a flush of those votes must follow.
+        """
         old, start, casts = self._old, self._progress.converted or 0, Casts.empty()
         for table, rows in enumerate(self._rows):
             if start >= len(rows):
@@ -93,7 +99,7 @@ class Converter:
         return casts
 
     def _hold(self, old_threads: Ints) -> Ints:
-        """The hot rows for the first of these old rows, which are in order."""
+        """Bring in the threads of these old rows, which are sorted. Returns new rows for as many as fit."""
         distinct, index = np.unique(old_threads, return_inverse=True)
         threads = self._cache.hold(self._old.thread_ids.take(distinct[:STEP_ROWS]).lines())
         return threads[index[index < len(threads)]]
@@ -108,7 +114,7 @@ class Converter:
 
 
 def delete_old_records(changelog: Changelog, share: float) -> bool:
-    """Stage the next tombstones. Returns whether there were any."""
+    """Stage tombstones for the next records of format 1. Returns whether any were left."""
     for prefix in format1.PREFIXES:
         if records := changelog.store.scan(prefix, end_of(prefix), ceil(share * STEP_ROWS)):
             changelog.delete([key for key, _ in records])

@@ -22,7 +22,10 @@ Step = dict[int, list[Record]]
 
 
 def empty_head(sources: list[Head], partition: int, move: Move) -> Head:
-    """For a target that has no threads yet. It keeps the identity that SQL knows its number by."""
+    """The head of a target that has no threads yet.
+
+    A target with a source's number keeps that source's identity, which is what SQL's mark has.
+    """
     like = sources[partition % len(sources)]
     identity = like.identity if partition < len(sources) else f"{sources[0].identity}-{partition}"
     head = Head(like.method, like.prior, like.top, identity=identity, secret=like.secret, moving=move)
@@ -35,7 +38,8 @@ def empty_head(sources: list[Head], partition: int, move: Move) -> Head:
 class Family:
     """Sources and targets that have threads in common with each other, and with no others.
 
-    So each of its targets needs the keys and the rosters of its sources alone.
+    Going from 4 partitions to 8, source 1 and targets 1 and 5 are a family. A target needs the hash keys and
+    the rosters of its own family's sources, and of no others.
     """
 
     def __init__(self, sources: list[Head], targets: list[Head], member: int, *, in_place: bool) -> None:
@@ -58,14 +62,15 @@ class Family:
 
     @property
     def lacking_roster(self) -> list[int]:
-        """The targets that have yet to get their last step. With none, all threads have moved."""
+        """The targets that have yet to get their roster. That comes last, so with none, all has moved."""
         moves = {number: self._all_targets[number].moving for number in self.targets}
         return [number for number, move in moves.items() if move and not move.has_roster]
 
     def thread_steps(self, source: int, store: Store, size: Callable[[], int]) -> Iterator[Step]:
-        """Move a source's threads, about `size()` bytes at a time. After any step, it can be begun again.
+        """Move a source's threads, about `size()` bytes at a time. After a crash it can be begun again.
 
-        A manifest is on one partition at a time, and its parts are there before it and until it has left.
+        The parts are copied first, then the manifests are handed over, and then the old parts are deleted. So
+        a manifest is always on exactly one partition, and that has all its parts.
         """
         old = Changelog(store, self._all_sources[source])
         rows, self._roster_checksums[source] = read_roster(old)
@@ -87,9 +92,10 @@ class Family:
             yield {source: [*tombstones, self._head_of(source)]}
 
     def roster_steps(self) -> Iterator[Step]:
-        """After all its sources' threads: give each target the voters that any has erased or banned."""
+        """Give each target the voters that any source has erased or banned. Call it after `thread_steps`."""
         rows = self._roster
-        # Only an event that all sources had settled is known to have reached them all.
+        # An erasure or a ban that not all sources had settled may have missed some threads, so it gets a new
+        # walk.
         rows["stage"][(rows["stage"] != DONE) | (rows["time"] > self._settled)] = WAITING
         for target in self.lacking_roster:
             head, roster = self._all_targets[target], Roster.of(rows)
@@ -110,13 +116,15 @@ class Family:
             for head in self._heads
         )
         for head in (self._all_targets[number] for number in self.targets):
-            head.checkpoint = head.changed = head.reranked = checkpoint  # So SQL's rows are written again.
+            # This makes the workers write all of SQL's rows again.
+            head.checkpoint = head.changed = head.reranked = checkpoint
             head.settled, head.last_to_settle = self._settled, last_to_settle
             head.republish_from, head.sweep_from, head.moving = "" if republish else None, None, None
 
     def _by_target(
         self, records: list[tuple[bytes, bytes]], but: int | None
     ) -> dict[int, list[tuple[bytes, bytes]]]:
+        """Sort records by their threads' targets, and leave out those for the target `but`."""
         homes = homes_of([thread_of(key) for key, _ in records], len(self._all_targets))
         by_target = defaultdict(list)
         for record, home in zip(records, homes, strict=True):
@@ -125,7 +133,7 @@ class Family:
         return by_target
 
     def _hand_over(self, old: Changelog, target: int, records: list[tuple[bytes, bytes]]) -> list[Record]:
-        """Manifests or chores, which the heads vouch for. Returns the target's records."""
+        """Move manifests or chores, and update both heads' sums. Returns the target's records."""
         new, keys = Changelog(MemoryStore(), self._all_targets[target]), [key for key, _ in records]
         none_before = np.zeros(len(keys), np.int64)
         if keys[0].startswith(CHORE):
@@ -146,7 +154,10 @@ class Family:
 
 
 def _merged(rows: Records, more: Records) -> Records:
-    """Each voter's first erasure and their status at each time, at the earliest stage that any has."""
+    """Two rosters as one: each voter's first erasure, and one status for each time.
+
+    A row that is in both keeps the earlier of its stages.
+    """
     rows = np.concatenate([rows, more])
     keys = (
         rows["voter"],

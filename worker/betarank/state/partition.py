@@ -27,11 +27,12 @@ from betarank.state.runs import RUN_ENTRIES_MAX, Merging
 from betarank.state.unsent import Unsent
 from betarank.state.votes import ENTRY, Casts
 
-# Bytes of a checkpoint. A much larger one could time out on every try. A `share` is a part of this.
+# The most bytes of a checkpoint. A much larger one could time out on every try. Wherever a function takes a
+# `share`, that is the fraction of this size, and of a full step of work, that the checkpoint may use.
 CHECKPOINT_BYTES_MAX = 2**25
 # Events applied between two looks at the limits.
 _EVENTS_AT_ONCE = 2**14
-# Bytes that a changed thread and a changed comment add to a checkpoint, and to the memory for it, as a rule.
+# The bytes that a changed thread and a changed comment usually add to a checkpoint, and to its memory.
 _THREAD_BYTES, _COMMENT_BYTES = 600, 40
 _NO_GROUPS = np.zeros(0, np.int64)
 
@@ -43,16 +44,22 @@ _DROPS = {
 
 
 class Changes(NamedTuple):
+    """What one checkpoint has to commit."""
+
     changelog: list[Record]
     rankings: list[RankingRecord]
     drops: Counter[str]
-    """The votes that had no effect, for each `Drop`."""
+    """How many votes had no effect, for each `Drop`."""
     wants_more: bool
-    """Whether work was left for a larger checkpoint."""
+    """Whether a merge was put off because the checkpoint was too small for it."""
 
 
 class PartitionState:
-    """Its owner commits each checkpoint's changes, and writes them to the store before it goes on."""
+    """The threads of one partition.
+
+    Its owner calls `apply` any number of times, and then `take_changes`. It must commit those changes and
+    write them to the store before it calls anything more.
+    """
 
     def __init__(
         self,
@@ -64,9 +71,10 @@ class PartitionState:
         rerank: bool = False,
         secret: tuple[int, int] | None = None,
     ) -> None:
-        """It reads only the head and the roster. With no method, nothing is ranked.
+        """Open the state that the store holds. This reads only the head and the roster.
 
-        `secret` is for a state that is new.
+        With no method, nothing is ranked. `rerank` allows a method other than the stored one. `secret` is the
+        key for hashing voters in a new state, in place of a random one.
         """
         self.head = _open_head(store, method or Method(), top, rerank)
         self.head.secret = secret or self.head.secret
@@ -85,7 +93,10 @@ class PartitionState:
         return PartitionState(MemoryStore(), None)
 
     def find(self, batch: Batch) -> Ints | None:
-        """The rows of the events' threads, or None if `apply` may take more than a few milliseconds."""
+        """The rows of the events' threads if `apply` will be quick, and otherwise None.
+
+        Quick means a few milliseconds at most, so that the owner can call it on its event loop.
+        """
         cache, ids, count = self.cache, _thread_ids(batch), len(batch.kind)
         if self._must_flush or cache.hot.must_grow_much(2 * count) or count > _EVENTS_AT_ONCE:
             return None
@@ -93,9 +104,10 @@ class PartitionState:
         return threads if len(threads) == count else None
 
     def apply(self, batch: Batch, times: Ints | None = None, threads: Ints | None = None) -> list[Reject]:
-        """Apply events in order. `times` are their event times, and `threads` is what `find` gave.
+        """Apply events in order, and return the rejects of votes on closed threads.
 
-        Events with no times are a file's: they follow all others, and no earlier one can come.
+        `times` are their event times, and `threads` is what `find` gave, if it was called. Events from a file
+        have no times: they follow all earlier events, and are settled at once.
         """
         count = len(batch.kind)
         if times is None:
@@ -113,12 +125,12 @@ class PartitionState:
         return rejects
 
     def settle(self, time: int) -> None:
-        """No event up to this time is still on its way, so erasures, bans and closings up to it can act."""
+        """Note that no event up to this time can still arrive, so erasures, bans and closings can act."""
         self.head.settled = time
 
     @property
     def untidy(self) -> bool:
-        """Whether checkpoints have work to do even if no event comes."""
+        """Whether there is background work, which needs checkpoints even if no event comes."""
         head = self.head
         walking = self.roster_walk.is_due or head.republish_from is not None
         return bool(head.migration or walking or self._chores.are_due(self.roster_walk.horizon))
@@ -129,7 +141,7 @@ class PartitionState:
 
     @property
     def pending_bytes(self) -> int:
-        """About the most that the next checkpoint would write, merges and the slow work aside."""
+        """About the most that the next checkpoint would write, not counting merges and background work."""
         hot = self.cache.hot
         threads, comments, ranked, _ = hot.pending[0].tolist()
         id_bytes = hot.comment_ids.text_bytes // max(hot.comment_ids.rows, 1)
@@ -174,7 +186,7 @@ class PartitionState:
             self._chores.freed_comments = 0
 
     def listing(self) -> Listing:
-        """Every visible comment of an `unranked` state, which it uses up."""
+        """Every visible comment of an `unranked` state. The state can't be used afterwards."""
         while self.roster_walk.unfinished:
             self._checkpoint_in_memory(tidy=True)
         if self._casts.size:  # These votes need counting, but not storing.
@@ -183,7 +195,7 @@ class PartitionState:
         return list_comments(self.cache.hot)
 
     def _hold(self, ids: Texts) -> Ints:
-        """The rows of as many of the first threads as fit, and at least one."""
+        """The rows of as many of the first threads as fit, and of at least one. It flushes to make room."""
         if self._must_flush:
             if self.method:
                 self._flush_early()
@@ -203,20 +215,23 @@ class PartitionState:
 
     @property
     def _must_flush(self) -> bool:
-        """Whether more events could make the changes too many for one run, or for one sort."""
+        """Whether more events could make the votes too many for one run, or the threads for one sort."""
         is_long = self._casts.size + _EVENTS_AT_ONCE > RUN_ENTRIES_MAX
         return is_long or self.dirty_threads + _EVENTS_AT_ONCE > 2**THREAD_BITS
 
     def _apply(self, batch: Batch, times: Ints, threads: Ints, first: int) -> list[Reject]:
-        """`first` is the index of the first event, for the rejects."""
+        """Apply events whose threads are in memory. `first` is the first one's index, for the rejects."""
         count, kinds = len(threads), np.bincount(batch.kind, minlength=len(Kind)).tolist()
-        # The size of an id that is not given is negative, and at least `TOP_LEVEL`.
+        # An upper bound on the bytes of new ids. An id that is not given has a negative size, down to
+        # `TOP_LEVEL`, which the last term makes up for. Each event can add two comments: its own and its
+        # parent.
         id_bytes = int(batch.comment.size.sum() + batch.parent.size.sum()) - 2 * TOP_LEVEL * count
         hot = self.cache.hot = self.cache.hot.with_comments(2 * count, id_bytes)
         self._casts, rows = self._casts.with_room(count), np.array([threads, threads])
         if about_voters := kinds[Kind.ERASE] + kinds[Kind.VOTER]:
             self.roster_walk.roster = self.roster_walk.roster.with_room(about_voters * len(hot.keys))
-        guess_ids(hot.comment_ids, threads, batch.comment, rows[1])  # Its cache misses overlap.
+        # Looking all comments up beforehand is faster, because the CPU's cache misses then overlap.
+        guess_ids(hot.comment_ids, threads, batch.comment, rows[1])
         settled, horizon = self.head.settled, self.roster_walk.horizon
         apply.apply_batch(hot, self.roster_walk.roster, self._casts, batch, times, settled, horizon, rows)
         if about_voters:
@@ -233,7 +248,11 @@ class PartitionState:
         return [Reject(row, Reason.THREAD_CLOSED, "the thread is closed") for row in too_late]
 
     def _flush(self, republish: Ints = _NO_GROUPS, *, always: bool = False) -> None:
-        """Give what has changed the next checkpoint's number. One commit may hold several."""
+        """Stage what has changed, and make its rankings and those of the groups to `republish`.
+
+        That takes the next checkpoint number, so one commit may hold several. With `always`, the number moves
+        on even if nothing has changed.
+        """
         is_dirty, groups = self.dirty_threads > 0, republish
         self.head.checkpoint += always or is_dirty or len(republish) > 0
         if is_dirty:
@@ -250,7 +269,7 @@ class PartitionState:
             self._rankings += publish(self.cache, groups)
 
     def _tidy(self, share: float) -> None:
-        """A step of each kind of slow work. Each starts from a cache with nothing dirty, and may drop it."""
+        """Take a step of each kind of background work. Each needs a clean cache, and may drop it."""
         head = self.head
         if self.roster_walk.is_due:
             self.roster_walk.step(share)
@@ -262,15 +281,19 @@ class PartitionState:
             self._flush(groups)
 
     def _migrate(self, share: float) -> None:
+        """Take a step from format 1: convert its rows, then apply its erasures, then delete its records."""
         head, progress = self.head, self.head.migration
         assert progress
         if progress.converted is None:
             self._converter = None
-            if self.roster_walk.is_due:  # These erasures have no time, so their walk must precede any move.
+            # Format 1's erasures have no time, only their order in this roster. A resize would lose that, so
+            # their walk is part of the migration.
+            if self.roster_walk.is_due:
                 self.roster_walk.step(share)
                 self._flush()
             elif not delete_old_records(self.changelog, share):
-                head.migration, head.reranked = None, head.checkpoint  # Old rows don't say what SQL lacks.
+                # Format 1 doesn't say which rows SQL lacks, so SQL is rebuilt.
+                head.migration, head.reranked = None, head.checkpoint
             return
         self._converter = self._converter or Converter(self.cache, progress)
         if not progress.converted:
@@ -280,7 +303,8 @@ class PartitionState:
         self._flush()
         if self.cache.order.crowded:  # Release 0.1.0 had no limit on near ties, so its order may differ.
             head.republish_from = ""
-        if self.cache.hot.thread_ids.rows > 1:  # The next step needs at most the last of them.
+        # The next step needs none of these threads but perhaps the last.
+        if self.cache.hot.thread_ids.rows > 1:
             self.cache.drop()
 
     def _checkpoint_in_memory(self, *, tidy: bool) -> None:
@@ -290,6 +314,7 @@ class PartitionState:
 
 
 def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
+    """The stored head or a new one. A change of method, prior or `top` starts a walk to publish again."""
     head = read_head(store) or Head(method.name, method.prior, top)
     if (head.method, head.prior) != (method.name, method.prior):
         if not rerank:
@@ -302,5 +327,5 @@ def _open_head(store: Store, method: Method, top: int, rerank: bool) -> Head:
 
 
 def _thread_ids(batch: Batch) -> Texts:
-    """Empty for the events that name no thread of this partition."""
+    """The id of each event's thread. It is empty for events about a voter, and for skipped ones."""
     return Texts(batch.thread.data, batch.thread.start, batch.thread.size * batch.about_threads)

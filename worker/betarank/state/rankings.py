@@ -1,4 +1,4 @@
-"""The rankings of groups that are in memory."""
+"""Making the rankings topic's records for groups that are in memory."""
 
 from typing import NamedTuple
 
@@ -17,20 +17,20 @@ from betarank.state.recent import all_comments
 RANKED_COMMENT_BYTES = 48
 # Comments that one checkpoint publishes again, for a new method or a thread's status: about 6 MB.
 REPUBLISHED_COMMENTS_MAX = 100_000
-# Comments written in one go, so that the copies on the way stay in the CPU's cache.
+# Comments that are turned into JSON at once, few enough for the copies on the way to stay in the CPU's cache.
 _RANKED_AT_ONCE = 10_000
 
 
 class SomeGroups(NamedTuple):
     groups: Ints
     done: int
-    """The threads that have no more."""
+    """How many of the first threads are finished."""
     skip: int
-    """Where to go on in the next thread."""
+    """How many groups of the next thread are done: the next call's `skip`."""
 
 
 def rankings(cache: Cache, groups: Ints, top: int) -> Rankings:
-    """A group with nothing to show has a total of 0."""
+    """The best `top` comments of each group. A group of a hidden or deleted thread has a total of 0."""
     hot, threads = cache.hot, cache.hot.threads_of(groups)
     rows, listed = cache.order.best(groups, top)
     totals = cache.order.sizes(groups) * hot.are_listed(threads)
@@ -49,9 +49,10 @@ def publish(cache: Cache, groups: Ints) -> list[RankingRecord]:
 
 
 def groups_of(cache: Cache, threads: Ints, skip: int, comments_max: float) -> SomeGroups:
-    """The first groups of these threads that list a comment, until their rankings hold so many.
+    """The groups of these threads that have a visible comment, up to `comments_max` ranked comments.
 
-    A thread's groups are taken in an order that lasts, so `skip` holds even if it has left memory since.
+    It leaves out the first `skip` groups. They are in the order of their parents' numbers, which is stored,
+    so `skip` stays right even if the thread has left memory since the last call.
     """
     parents, starts = all_comments(cache.hot, threads)
     groups = np.insert(reply_groups(parents), starts, top_groups(threads))

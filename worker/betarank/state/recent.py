@@ -1,6 +1,7 @@
-"""Which of a thread's comments changed after some checkpoint.
+"""Finding the comments of a thread that changed after some checkpoint.
 
-Each thread lists its comments from the last changed to the first, so the answer costs only its own length.
+Each thread keeps its comments in a linked list, from the last changed to the first. So finding them takes
+time only for those that are found, however large the thread is.
 """
 
 import numpy as np
@@ -14,8 +15,12 @@ EVER = -1
 
 
 def changed_since(hot: HotSet, threads: Ints, checkpoints: Ints) -> tuple[Ints, Ints]:
-    """The rows of those comments, thread after thread and the last changed first, and each thread's count."""
-    rows = np.empty(hot.threads["comments"][threads].sum(), np.int64)  # Only what is written takes memory.
+    """The comments of each thread that changed after its checkpoint, and how many each thread has.
+
+    The comments' rows come thread after thread, and the last changed first.
+    """
+    # This is room for all comments, but the system gives memory only to the part that is written.
+    rows = np.empty(hot.threads["comments"][threads].sum(), np.int64)
     counts = np.zeros(len(threads), np.int64)
     return rows[: _list_changed(hot.threads, hot.comments, threads, checkpoints, rows, counts)], counts
 
@@ -29,7 +34,7 @@ def all_comments(hot: HotSet, threads: Ints) -> tuple[Ints, Ints]:
 
 
 def note_change(hot: HotSet, rows: Ints, field: str, checkpoint: int) -> None:
-    """Set `changed` or `resized` of these comments to the present checkpoint."""
+    """Set `changed` or `resized` of these comments to the present checkpoint, and put them first."""
     hot.comments[field][rows] = checkpoint
     _move_first(hot.threads, hot.comments, hot.comment_ids.scope, rows)
 

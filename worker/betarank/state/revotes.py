@@ -1,7 +1,8 @@
-"""Finding out which of a checkpoint's votes replace an earlier one, and correcting the tallies.
+"""Finding the votes of a checkpoint that replace an earlier vote, and correcting the tallies.
 
-No thread's voters are loaded for this. Each vote asks the filter of each run, and reads a part of the run
-only if it may be there.
+`apply` has counted every vote as its voter's first on the comment. An earlier vote may be in one of the
+thread's runs, in its manifest, or among this checkpoint's own votes, and they are searched in that order. No
+run is read whole: a vote asks each run's Bloom filter, and reads one part only if the filter says yes.
 """
 
 from typing import NamedTuple
@@ -37,7 +38,7 @@ from betarank.state.votes import (
     with_vote,
 )
 
-# Look-ups made at once, each of which may need 24 bytes; and the records of 4 to 8 KiB read at once.
+# The look-ups that are made at once, at 24 bytes each; and the records of 4 to 8 KiB that are read at once.
 _LOOKUPS_AT_ONCE, _RECORDS_AT_ONCE = 2**19, 256
 
 _HELD = np.dtype([("found", "?"), ("vote", "i1"), ("version", "i8"), ("change", "i8")], align=True)
@@ -51,15 +52,18 @@ class Counted(NamedTuple):
     entries: Entries
     """The changes to store, by thread and slot."""
     first_votes: Ints
-    """For each thread, how many of those are a voter's first on a comment."""
+    """For each thread, how many of those are a voter's first vote on a comment."""
     stale: int
-    """Votes that lost to a higher version, or to a later vote."""
+    """How many votes lost to a higher version, or to a later vote."""
     last_change: int
     """The latest event time of a vote that replaced another."""
 
 
 def count_revotes(changelog: Changelog, manifests: Manifests, comments: Records, casts: Entries) -> Counted:
-    """`casts` are in the order of their arrival, and their owners are indices into `manifests`."""
+    """Correct the tallies in `comments`, and turn the casts into the entries to store.
+
+    `casts` are in the order of their arrival, and their owners are indices into `manifests`.
+    """
     rows, keys = by_slot(casts)
     held = np.zeros(len(rows), _HELD)
     _search_runs(changelog, manifests, rows, keys, held)
@@ -160,14 +164,16 @@ def _hold(held: Records, entry: Records) -> None:
 def _resolve(
     comments: Records, casts: Records, keys: Ints, held: Records, out: Records, first_votes: Ints
 ) -> tuple[int, int, int]:
-    """Write an entry, and its key, for each cast that changes anything.
+    """Compare each cast with the vote that is held, correct the tally, and write an entry if it changes.
 
-    Returns their count, and `Counted.stale` and `Counted.last_change`.
+    `keys` is overwritten with the keys of the entries in `out`. Returns the count of those, and then
+    `Counted.stale` and `Counted.last_change`.
     """
     count = slot_start = stale = last_change = 0
     for at, cast in enumerate(casts):
         if keys[at] != keys[slot_start]:
             slot_start = count
+        # An earlier cast of this checkpoint is newer than anything stored. It would have the same slot.
         earlier = last_of_vote(out, slot_start, count, cast)
         if earlier >= 0:
             _hold(held[at], out[earlier])

@@ -1,6 +1,7 @@
-"""The voters who have been erased, banned or let back. Every vote is checked against them, in memory.
+"""The roster: the voters who have been erased, banned or let back.
 
-A voter has at most one row for an erasure. `bans` says what their other rows mean.
+It is all in memory, because every vote is checked against it. A voter has at most one row for an erasure, and
+any number for their statuses, which bans.py explains.
 """
 
 from typing import NamedTuple
@@ -18,11 +19,11 @@ from betarank.state.keys import ROSTER
 from betarank.state.votes import Voter
 
 WAITING, SWEEPING, DONE = range(3)
-"""A row's stage: before, in or after the walk that brings its voter's votes into line with it."""
+"""A row's stage: before, during or after the walk that applies it to its voter's stored votes."""
 
 ROSTER_ROW = np.dtype(
     [
-        ("voter", "<i8"),  # With `voter_rest`, as in a vote's entry.
+        ("voter", "<i8"),  # With `voter_rest`, the hash of the voter's id, as in votes.py.
         ("time", "<i8"),  # An event time.
         ("version", "<i8"),
         ("voter_rest", "<i4"),
@@ -35,7 +36,7 @@ _RECORD_ROWS = 64
 
 
 class Roster(NamedTuple):
-    """The record `roster/N` holds 64 rows."""
+    """The rows, and a hash index of them by voter in `slots`. Each record `roster/N` holds 64 rows."""
 
     rows: Records
     slots: Ints
@@ -158,7 +159,7 @@ def add_row(roster: Roster, voter: Voter, word: int) -> int:
 
 @lean_kernel
 def changing(roster: Roster, row: int) -> Records:
-    """The row, which will be stored again."""
+    """The row, for the caller to change. Its record will be stored again."""
     roster.dirty[row // _RECORD_ROWS] = True
     return roster.rows[row]  # type: ignore[no-any-return]
 

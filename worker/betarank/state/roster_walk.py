@@ -12,10 +12,13 @@ from betarank.state.walks import next_step
 
 
 class RosterWalk:
-    """One walk serves all the rows that were settled when it began. The head holds its place.
+    """The walk over all stored threads that applies erasures and bans to their votes.
 
-    A walk over years of threads is long, and readers are on the busy ones. So after a ban those are also
-    swept out of turn, in every other step. That does no harm twice, and none if a restart forgets it.
+    One walk serves all the roster's rows that were settled when it began. The head holds its place.
+
+    A walk over years of threads takes long, and readers are on the busy ones. So after a ban, every other
+    step sweeps the threads that changed last. Sweeping a thread twice does no harm, and neither does a
+    restart that forgets these extra steps, since the walk comes to those threads too.
     """
 
     def __init__(self, cache: Cache) -> None:
@@ -24,14 +27,14 @@ class RosterWalk:
         self._busy: list[bytes] = []
         self._busy_cursor: int | None = None
         self._busy_until, self._busy_turn = -1, False
-        """The busy threads have had, or are getting, the bans up to this time."""
+        """The busy threads have been swept, or are being swept, for the bans up to this time."""
         self.last_time = 0
         """The event time of the latest erasure, ban or end of a ban."""
         self._unfinished_rows = np.arange(len(self.roster.in_use))
         self.recount()
 
     def recount(self) -> None:
-        """Call it whenever `roster` has changed."""
+        """Call it after each change of `roster`. It reads only the rows that are unfinished or dirty."""
         numbers = self.roster.with_dirty(self._unfinished_rows)
         rows = self.roster.rows.take(numbers)
         self.last_time = int(rows["time"].max(initial=self.last_time))
@@ -46,7 +49,10 @@ class RosterWalk:
 
     @property
     def horizon(self) -> int:
-        """The event time up to which every erasure and ban has arrived and has been swept."""
+        """The horizon: the event time up to which every erasure and ban has arrived and has been applied.
+
+        Nothing can reach back before it any more, so the history up to it may be forgotten.
+        """
         return int(min(self._head.settled, self._first_unfinished - 1))
 
     @property
@@ -54,7 +60,7 @@ class RosterWalk:
         return bool(self._head.sweep_from) or self._first_waiting <= self._head.settled
 
     def step(self, share: float) -> None:
-        """Nothing may be dirty, and a flush must follow."""
+        """Sweep some threads, and begin a walk if one is due. Nothing may be dirty; a flush must follow."""
         self._busy, self._busy_turn = self._busy or self._busy_threads(), not self._busy_turn
         if self._busy and (self._busy_turn or not self._head.sweep_from):
             swept = self._sweep(Manifests.read(self._cache.changelog, self._busy), self._busy_cursor, share)
@@ -68,7 +74,7 @@ class RosterWalk:
             self.recount()
 
     def _busy_threads(self) -> list[bytes]:
-        """The last changed of those in memory, if a ban has settled since they were last swept."""
+        """The threads in memory that changed last, if a ban has settled since they were last swept."""
         hot, settled = self._cache.hot, self._head.settled
         if not ((self._ban_times > self._busy_until) & (self._ban_times <= settled)).any():
             return []

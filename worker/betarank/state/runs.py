@@ -1,4 +1,4 @@
-"""What runs of both kinds share: their parts, and when to merge them."""
+"""What runs of voters and runs of comments have in common: their parts, and when to merge them."""
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, RUN
 
 PREFIXES = {OF_VOTERS: VOTERS, OF_COMMENTS: TALLIES}
 
-# Entries in a run of voters. Merging and erasing hold a whole run, and this is 16 MiB of it.
+# The most entries in a run of voters. Merging and erasing hold a whole run in memory, and this is 16 MiB.
 RUN_ENTRIES_MAX = 2**19
-# Entries for which one record of a run's filter stands: 4 KiB of it.
+# The entries that one record of a run's filter covers, which makes it 4 KiB.
 FILTER_ENTRIES = 2048
-# A run of voters is merged with the newer ones once those are larger by one time for each 1,024 of its
-# entries, and at most this many times. Each run costs a late vote a look-up, and each merge a rewrite.
+# A run of voters is merged with the newer ones once those together are some times its size: once for each
+# 1,024 of its entries, but from 1 to 8 times. More runs cost each vote more look-ups, and more merges more
+# writing.
 _GROWTH_MAX, _GROWTH_ENTRIES = 8, 1024
-# The same for comments. Their outdated copies take at most this many times the room of the others.
+# The same factor for runs of comments. So outdated copies take at most this many times the others' room.
 _COMMENTS_GROWTH = 2
 
 
@@ -36,11 +37,12 @@ def keys_of(prefix: bytes, ids: list[bytes], runs: Records, run: Ints, number: I
 
 
 def filter_records(runs: Records) -> Ints:
+    """How many records each run's filter has. A run of comments has no filter."""
     return divided_up(runs["count"] * (runs["kind"] == OF_VOTERS), FILTER_ENTRIES)
 
 
 def read_runs(changelog: Changelog, kind: int, ids: list[bytes], runs: Records) -> Texts:
-    """The bytes of each run, end to end."""
+    """The bytes of each run. Raises `Damaged` unless its parts' checksums add up as its manifest says."""
     run, number = numbered(runs["parts"])
     keys = keys_of(PREFIXES[kind], ids, runs, run, number)
     parts, checksums = changelog.read(keys)
@@ -50,13 +52,17 @@ def read_runs(changelog: Changelog, kind: int, ids: list[bytes], runs: Records) 
 
 
 def pieces(whole: Texts, size_max: int) -> tuple[Texts, Ints, Ints]:
-    """Cut each text into pieces of at most this size. Also gives each piece's text and its number there."""
+    """Cut each text into pieces of at most this size.
+
+    Returns the pieces, the index of each one's text, and its number within that text.
+    """
     text, number = numbered(divided_up(whole.size, size_max))
     sizes = np.minimum(size_max, whole.size[text] - number * size_max)
     return Texts(whole.data, whole.start[text] + number * size_max, sizes), text, number
 
 
 def delete_runs(changelog: Changelog, ids: list[bytes], runs: Records) -> None:
+    """Stage tombstones for the runs' parts and filters."""
     if len(runs):
         for kind, prefix in PREFIXES.items():
             changelog.delete(keys_of(prefix, ids, runs, *numbered(runs["parts"] * (runs["kind"] == kind))))
@@ -67,13 +73,16 @@ class Merging:
     """Chooses the runs that a checkpoint merges, within what it may write."""
 
     def __init__(self, bytes_max: float, *, any_size: bool = False) -> None:
-        """With `any_size`, one merge of comments may be larger, or a huge thread's would never come."""
+        """With `any_size`, one merge of comments may exceed the limit, as a huge thread's always would."""
         self._bytes_left, self._any_size = bytes_max, any_size
         self.deferred = False
         """Whether a merge that was due did not fit."""
 
     def choose(self, runs: Records, new: Ints, row_bytes: int) -> Flags:
-        """Which of these runs, all of one kind, join the new run of their thread. `new` has its size or 0."""
+        """Which of these runs, all of one kind, are to be merged into their thread's new run.
+
+        `new` has the size of each thread's new run, or 0 if it gets none.
+        """
         chosen = np.zeros(len(runs), np.bool_)
         _choose_due(runs, new, chosen)
         if chosen.any():
@@ -89,7 +98,7 @@ class Merging:
 
 @lean_kernel
 def _choose_due(runs: Records, new: Ints, chosen: Flags) -> None:
-    """For each thread with a new run: the oldest run that the newer ones have outgrown, and all of those."""
+    """In each thread with a new run, choose the oldest run that the newer ones have outgrown, and those."""
     newer, owner, chosen_from = 0, -1, 0
     for at in range(len(runs) - 1, -1, -1):
         run = runs[at]

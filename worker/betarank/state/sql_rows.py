@@ -1,4 +1,4 @@
-"""What a partition hands to SQL."""
+"""The rows that a partition hands to SQL, in columns."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from betarank.columns.arrays import Floats, Ints
 from betarank.columns.texts import Texts
 
 REMOVED, LISTED, PINNED = 0, 1, 2
-"""A comment's tier. Hidden and deleted comments are `REMOVED`: they only hold a place for their replies."""
+"""A comment's tier. Hidden and deleted ones are `REMOVED`, and have rows only for their replies' sake."""
 
 
 class CommentRows(NamedTuple):
@@ -36,13 +36,17 @@ class GroupRows(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Delete the `cleared` threads, then insert or replace the comments and groups, each named once."""
+    """One SQL transaction: delete the `cleared` threads, then upsert the comments and groups.
+
+    No comment or group is named twice.
+    """
 
     cleared: Texts
     comments: CommentRows
     groups: GroupRows
     replaced: tuple[bytes, bytes | None] | None = None
-    """In a rebuild, the partition's threads from one id to before another, or to the end, are deleted.
+    """In a rebuild, a range of ids in which all of the partition's threads are deleted first.
 
-    The `cleared` ones are among them.
+    It is from the first id to before the second, or to the end if that is None. The `cleared` threads are all
+    within it.
     """

@@ -1,4 +1,4 @@
-"""Which of two events about the same thing wins."""
+"""Deciding which of two events about the same thing wins."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from betarank.state.hot import LOWEST_VERSION
 
 
 class Stamp(NamedTuple):
-    """What places an event among the others."""
+    """The fields of an event that decide whether it wins."""
 
     time: int
     version: int
@@ -18,7 +18,10 @@ class Stamp(NamedTuple):
 
 @lean_kernel
 def wins(stamp: Stamp, held_version: int, held_time: int) -> bool:
-    """Where versions don't decide, the later event wins, even if it came by another partition and sooner."""
+    """Whether an event wins over what is held. The higher version does, unless a later event is forced.
+
+    With equal versions or none, the later time wins, even if that event came sooner by another partition.
+    """
     is_later = stamp.time >= held_time
     if stamp.versioned and stamp.version != held_version:
         return stamp.version > held_version or (stamp.forced and is_later)

@@ -1,11 +1,11 @@
-"""Going through stored votes, a bounded piece at a time.
+"""Sweeping: going through threads' stored votes, a bounded number at a time.
 
 A sweep removes the entries of erased voters and of deleted comments. It mutes those of banned voters, and
 unmutes those of voters who were let back.
 
-A thread's runs are swept from the newest to the oldest. So if one step can't take them all, the tallies in
-between show votes that the voter once had. A cursor is the count of runs that are left. It stays right
-through merges, as those only move entries towards the oldest run's place.
+A thread's runs are swept from the newest to the oldest. So if one step can't take them all, the tallies
+meanwhile show a vote that the voter once had, and never one that they didn't. A *cursor* is the number of the
+thread's runs that are left. It stays right through merges, which only move entries towards the oldest run.
 """
 
 from typing import NamedTuple
@@ -45,7 +45,7 @@ _REMOVE, _TOGGLE = 1, 2
 
 class Swept(NamedTuple):
     done: int
-    """The threads that are finished."""
+    """How many of the first threads are finished."""
     cursor: int | None
     """Where to go on in the next thread, or None for its start."""
 
@@ -60,9 +60,10 @@ def sweep(
     *,
     deleted: bool,
 ) -> Swept:
-    """One step over the first of these threads. Nothing may be dirty, and a flush must follow.
+    """Sweep as many of the first threads as one step may. Nothing may be dirty, and a flush must follow.
 
-    Only threads with an entry to change are loaded, unless they are known to have `deleted` comments.
+    `cursor` is where to go on in the first thread. A thread is loaded only if the roster asks for a change in
+    it. With `deleted` all are loaded, because only then does it show which of their comments are deleted.
     """
     changelog, ids = cache.changelog, manifests.ids
 
@@ -100,7 +101,11 @@ def sweep(
 
 
 def _ban_times(threads: Records, settled: int, horizon: int) -> Ints:
-    """For each thread, the time whose bans apply to it. It is -1 once a closing has made it final."""
+    """For each thread, the time at which a voter must have been banned for their votes to be muted.
+
+    That is the settled time for an open thread, and the moment before its closing for a closed one. It is -1
+    once the horizon has passed the closing, as the thread's totals are then final.
+    """
     before_closing = np.where(threads["closed_at"] > horizon, threads["closed_at"] - 1, -1)
     return np.where(threads["status"] == Word.ABSENT, settled, np.minimum(before_closing, settled))
 
@@ -119,7 +124,10 @@ def _next_runs(manifests: Manifests, cursor: int | None, entries_max: float) -> 
 
 
 def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries, changed: Ints) -> Manifests:
-    """The owners of `kept`, and `changed`, are indices into `taken`."""
+    """Stage the `changed` runs with only their `kept` entries, and delete those that are left empty.
+
+    `changed` and the owners of `kept` are indices into `taken`, which has indices into the manifests' runs.
+    """
     runs, packed = manifests.runs.copy(), kept.packed(len(taken))
     emptied, rewritten = changed[packed.size[changed] == 0], changed[packed.size[changed] > 0]
     delete_runs(cache.changelog, manifests.ids, runs.take(taken[emptied]))
@@ -131,11 +139,12 @@ def _rewrite_runs(cache: Cache, manifests: Manifests, taken: Ints, kept: Entries
 
 @lean_kernel
 def _survey(roster: Roster, entries: Records, owner: Ints, ban_times: Ints, todo: Bytes) -> None:
-    """Note what the roster asks of each entry."""
+    """Note in `todo` what the roster asks for each entry: removal, or a change of whether it is muted."""
     for at, entry in enumerate(entries):
         erasure, time = find_erasure(roster, voter_in(entry)), ban_times[owner[at]]
         if erasure != NONE:
-            time = min(time, roster.rows[erasure]["time"])  # A later ban is dropped, even if it came first.
+            # A ban that was sent after the erasure has no effect, even if it arrived first.
+            time = min(time, roster.rows[erasure]["time"])
             todo[at] = _REMOVE * (roster.rows[erasure]["stage"] == SWEEPING)
         if time >= 0 and is_banned(roster, voter_in(entry), time) != (entry["change"] & MUTED > 0):
             todo[at] |= _TOGGLE
@@ -145,9 +154,10 @@ def _survey(roster: Roster, entries: Records, owner: Ints, ban_times: Ints, todo
 def _carry_out(
     hot: HotSet, roster: Roster, entries: Records, owner: Ints, places: Ints, comments: Ints, todo: Bytes
 ) -> None:
-    """Correct the tallies, and leave in `todo` what was done.
+    """Correct the tallies for `todo`, and leave in it what was done. Deleted comments' entries go too.
 
-    `places` has each owner's row, or `NONE` to pass it over, and where its rows begin in `comments`.
+    For each owner, `places` has the thread's row, or `NONE` to pass it over, and the index in `comments` at
+    which its comments' rows begin.
     """
     for at, entry in enumerate(entries):
         thread_row = places[owner[at], 0]
@@ -172,9 +182,13 @@ def _carry_out(
 
 @lean_kernel
 def _undo(thread: Records, comment: Records, entry: Records, erasure: Records, number: int) -> None:
-    """Take back a change that came after its voter's erasure, or that the erasure retracts."""
+    """Take an erased voter's entry out of the tally if it was sent after the erasure, or is retracted.
+
+    A retraction leaves the totals of a thread that had closed by then. `number` is the erasure's row.
+    """
     came_after = entry["change"] >> TIME_SHIFT > erasure["time"]
-    # An erasure comes after a closing of its own time. Those of release 0.1.0 go by their arrival.
+    # If an erasure and a closing have the same time, the closing counts as first. Those from release 0.1.0
+    # have no times, and go by the order of their arrival.
     came_first = erasure["time"] < thread["closed_at"] or (
         erasure["time"] == 0 and number < thread["erasures_before"]
     )
@@ -184,4 +198,5 @@ def _undo(thread: Records, comment: Records, entry: Records, erasure: Records, n
     if not came_after:
         confirm(comment)
     elif not comment["voters"] and comment["status_version"] == UNCONFIRMED:
-        comment["status"] = Word.ABSENT.value  # Only votes that came after their voters' erasures told of it.
+        # The comment was known only from votes that were sent after their voters' erasures.
+        comment["status"] = Word.ABSENT.value

@@ -1,7 +1,8 @@
-"""What SQL has yet to be told.
+"""Keeping track of the changes that SQL lacks.
 
-Every stored row says which checkpoint last changed it. So all that has to be remembered is which threads to
-look at, and if those become too many or are lost in a crash, a walk over the stored threads finds them.
+Every stored thread and comment says which checkpoint last changed it. So it is enough to remember which
+threads to look at. If they become too many to remember, or are forgotten in a crash, a walk over all stored
+threads finds them again.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from betarank.state.sql_rows import Rows
 from betarank.state.sweep import STEP_THREADS
 from betarank.state.walks import WalkStep, next_step
 
-# Bytes that remembering a thread takes, with a short id, and the part of a partition's memory for that.
+# The bytes that it takes to remember a thread with a short id, and the part of the memory that all may take.
 _THREAD_BYTES, _MEMORY_PART = 130, 1 / 8
 
 
@@ -26,15 +27,18 @@ class _Walk:
     since: int
     """SQL may lack any change after this checkpoint, in the threads from `start` on."""
     rebuilds: bool = False
-    """Whether it replaces those threads' rows, whatever they are."""
+    """Whether it writes those threads anew, whatever SQL has of them."""
     start: bytes = b""
 
     @property
     def after(self) -> int:
+        """The checkpoint after which a thread must have changed for this walk to write it."""
         return EVER if self.rebuilds else self.since
 
 
 class Unsent:
+    """The threads that SQL is behind on. It is true while there are any."""
+
     def __init__(self, cache: Cache) -> None:
         self._cache, self._head = cache, cache.changelog.head
         self._threads: dict[bytes, int] = {}
@@ -59,12 +63,15 @@ class Unsent:
 
     @property
     def complete(self) -> int:
-        """The checkpoint up to which every change has been taken."""
+        """The checkpoint up to which `take` has handed over every change. SQL's mark may move there."""
         oldest = next(iter(self._threads.values()), self._head.checkpoint)
         return min([oldest, *(walk.since for walk in self._walks)])
 
     def add(self, ids: list[bytes]) -> None:
-        """These threads have changed in the present checkpoint."""
+        """Note that these threads have changed in the present checkpoint.
+
+        If that makes too many to remember, all are forgotten and left to a walk.
+        """
         threads, since = self._threads, self._head.checkpoint - 1
         for each in ids:
             threads.setdefault(each, since)
@@ -75,16 +82,17 @@ class Unsent:
             self._threads, self._forgotten = {}, self._head.checkpoint
 
     def resume(self, checkpoint: int) -> None:
-        """SQL has every change up to this checkpoint, which may be 0, and may lack any later one."""
+        """Start from SQL's mark: it has every change up to this checkpoint, and may lack any later one."""
         if checkpoint < self._head.reranked:
-            self._walks = [_Walk(self._head.reranked - 1, rebuilds=True)]  # So no thread's version falls.
+            # A rebuild counts from the last reranking, not from 0, so that no thread's version in SQL falls.
+            self._walks = [_Walk(self._head.reranked - 1, rebuilds=True)]
         elif checkpoint < self._forgotten:
             self._walks = [_Walk(min(checkpoint, self.complete))]
 
     def take(self, rows_max: int) -> Rows:
-        """Whole threads, up to about so many rows. The state must be as it was committed.
+        """The rows of the next whole threads, about `rows_max` at most. The state must be as committed.
 
-        Busy threads take turns with a walk, so that they stay fresh however long it is.
+        During a walk, every other call takes the threads that have changed lately, so that those stay fresh.
         """
         self._forgotten, self._walks_turn = self._head.checkpoint, not self._walks_turn
         if self._walks and (self._walks_turn or not self._threads):
@@ -103,6 +111,7 @@ class Unsent:
         return rows._replace(replaced=(start, end)) if walk.rebuilds else rows
 
     def _take_first(self, ids: list[bytes], rows_max: int) -> tuple[int, Rows]:
+        """Take the first threads that fit in memory and in `rows_max`. Returns their count and rows."""
         threads, now = self._cache.hold(ids), self._head.checkpoint
         ids = ids[: len(threads)]
         since = np.fromiter(map(self._threads.get, ids, repeat(now)), np.int64, len(ids))
@@ -110,11 +119,12 @@ class Unsent:
             ahead = np.array([each >= walk.start for each in ids], np.bool_)
             since[ahead] = np.minimum(since[ahead], walk.after)
         hot = self._cache.hot
-        since[hot.threads["toggled"][threads] > since] = EVER  # SQL has no rows of a hidden thread.
+        # A thread that has been hidden or shown is written anew, as SQL keeps no rows of a hidden one.
+        since[hot.threads["toggled"][threads] > since] = EVER
         comments, counts = changed_since(hot, threads, np.where(hot.are_listed(threads), since, now))
         count = fitting(counts + 1, rows_max)
         for each in ids[:count]:
             self._threads.pop(each, None)
         if not self._threads:
-            self._threads = {}  # A dict keeps its memory.
+            self._threads = {}  # An emptied dict would keep its memory.
         return count, changed_rows(self._cache, threads[:count], since[:count], comments, counts[:count])

@@ -1,7 +1,7 @@
 """Writing and reading whole runs of voters' entries.
 
-A run's slots are shared evenly among its parts, and among the blocks of its filter. So a vote's part and
-block follow from its slot and the run's size, with no index.
+The range of slots is divided evenly among a run's parts, and among the blocks of its filter. So the part and
+the block to look in follow from a vote's slot and the run's size, and no index is needed.
 """
 
 import numpy as np
@@ -17,19 +17,20 @@ from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests
 from betarank.state.runs import FILTER_ENTRIES, Merging, delete_runs, keys_of, new_runs, pieces, read_runs
 from betarank.state.votes import ENTRY, SLOT_BITS, Entries, slot_of
 
-# Entries that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
+# The most entries that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
 MANIFEST_ENTRIES_MAX = 32
-# Entries in a part, on average: 8 KiB, which a changed vote has to read.
+# The entries in a part, on average. That is 8 KiB, all of which a changed vote has to read.
 PART_ENTRIES = 256
 FILTER_BLOCKS = FILTER_ENTRIES // BLOCK_ENTRIES
 
 
 def blocks_of(runs: Records) -> Ints:
+    """How many blocks each run's filter has."""
     return divided_up(runs["count"], BLOCK_ENTRIES)
 
 
 def read_entries(changelog: Changelog, ids: list[bytes], runs: Records) -> Entries:
-    """Each entry's owner is the index of its run."""
+    """All entries of these runs. Each entry's owner is the index of its run."""
     packed = read_runs(changelog, OF_VOTERS, ids, runs)
     return Entries(packed.data.view(ENTRY), np.arange(len(runs)).repeat(packed.size // ENTRY.itemsize))
 
@@ -37,9 +38,10 @@ def read_entries(changelog: Changelog, ids: list[bytes], runs: Records) -> Entri
 def write_entries(
     changelog: Changelog, ids: list[bytes], runs: Records, packed: Texts, *, again: bool
 ) -> None:
-    """Stage the runs, whose entries are in slot order, and set their `checksums`.
+    """Stage the parts and filters of the runs, and set their `checksums`.
 
-    A run that is written `again`, with fewer entries, rewrites only the records that have changed.
+    `packed` has each run's entries, in slot order. A run that a sweep writes `again` keeps its number of
+    parts, and only its records that have changed are staged.
     """
     blocks, (run, number) = blocks_of(runs), numbered(runs["parts"])
     words, spans = np.zeros(blocks.sum() * BLOCK_WORDS, np.uint32), np.zeros((2, len(run)), np.int64)
@@ -55,7 +57,11 @@ def write_entries(
 def add_entries(
     changelog: Changelog, manifests: Manifests, new: Entries, run_id: int, horizon: int, merging: Merging
 ) -> Manifests:
-    """Store new entries of these threads. Returns the manifests' runs of voters, and their own entries."""
+    """Add new entries to their threads' manifests, and return the manifests.
+
+    Where they become too many for that, they spill into a new run, which is staged. `merging` may have older
+    runs merged into it.
+    """
     ids, held = manifests.ids, Entries.of(manifests.entries)
     counts = manifests.entries.size // ENTRY.itemsize + new.counts(len(ids))
     spills = counts > MANIFEST_ENTRIES_MAX
@@ -83,7 +89,7 @@ def part_of(entry: Records, run: Records) -> int:
 
 @lean_kernel
 def _lay_out(rows: Records, packed: Texts, runs: Records, blocks: Ints, words: Words, spans: Ints) -> None:
-    """Fill the runs' filters, and the start and size of each of their parts."""
+    """Fill `words` with the runs' filters, and `spans` with the start and the size of each of their parts."""
     first_block = first_part = 0
     for at, run in enumerate(runs):
         first = packed.start[at] // rows.itemsize

@@ -1,10 +1,11 @@
-"""Voters' votes, as they are stored and as they wait for a checkpoint.
+"""Voters' votes: *casts* while they wait for a checkpoint, and *entries* once they are stored.
 
 A voter is known by 94 bits of a keyed hash of their id; the id itself is kept nowhere. Two voters are
-taken for one only if they share all those bits and meet on one comment, or one of them was erased.
+mistaken for one only if they share all those bits, and either vote on the same comment or one is erased or
+banned.
 
-A stored entry is one change of one vote, with the vote before it. So an erasure can undo any of a voter's
-changes, and a ban can mute it, wherever it is stored and without knowing the others.
+An entry is one change of one vote, and has the vote before it too. So an erasure can undo any of a voter's
+changes, and a ban can mute it, without looking for the voter's other entries.
 """
 
 from typing import NamedTuple
@@ -19,21 +20,22 @@ from betarank.state.hot import HotSet, count_vote, touch_comment
 
 ENTRY = np.dtype(
     [
+        # The first 64 bits of the voter's hash.
         ("voter", "<i8"),
         ("version", "<i8"),
-        ("change", "<i8"),  # The event time, above `MUTED`, `FORCED` and the vote before plus one.
-        ("comment", "<i4"),  # Its number in its thread.
+        ("change", "<i8"),  # From its high bits down: the event time, `MUTED`, `FORCED`, the vote before.
+        ("comment", "<i4"),  # The comment's number in its thread.
         (
             "voter_rest",
             "<i4",
-        ),  # 30 more bits of the voter's hash, above two bits that hold the vote plus one.
+        ),  # 30 more bits of the voter's hash, and then the vote.
     ]
 )
-# A vote that has been taken in. The last bit of its `change` says whether it has a version.
+# A cast is an entry with the rows that its thread and its comment have in the hot set.
 CAST = np.dtype([("thread", "i4"), ("row", "i4"), *ENTRY.descr])
 
 TIME_SHIFT, MUTED, FORCED = 4, 8, 4
-"""The bits of a `change`. A muted entry is a banned voter's, and is not in its comment's tally."""
+"""The parts of a `change`. A muted entry is a banned voter's, and is left out of its comment's tally."""
 
 VOTE_MASK = 3
 """The lowest two bits of `change` and of `voter_rest`. They hold a vote plus one: see `vote_in`."""
@@ -42,12 +44,13 @@ VERSIONED = 1
 """A cast has no vote before it yet, so this bit of its `change` is free to say that it has a version."""
 
 NO_VOTE = 2
-"""What a vote was before its voter's first event on the comment."""
+"""The vote before, in an entry for a voter's first vote on the comment."""
 
 SLOT_BITS = 24
-"""Entries are kept in the order of their slots, which are the first bits of their codes."""
+"""Entries are sorted by their *slots*, which are the highest so many bits of their `code_of`."""
 
-# Unsettled changes that one run keeps of one vote. More count as one, or a part could outgrow a record.
+# The most changes of one vote, after the horizon, that a run keeps apart. Any more are merged into the last,
+# or a part could outgrow Kafka's limit on a record.
 CHANGES_MAX = 1024
 _SPREAD = 0x2545F4914F6CDD1D  # Odd, so that one voter's votes on different comments get different codes.
 
@@ -64,7 +67,7 @@ class Entries(NamedTuple):
 
     @staticmethod
     def of(packed: Texts) -> "Entries":
-        """From the bytes of each owner's entries."""
+        """Unpack entries from one text of bytes for each owner."""
         owner = np.arange(len(packed.size)).repeat(packed.size // ENTRY.itemsize)
         return Entries(packed.concatenated().view(ENTRY), owner)
 
@@ -85,7 +88,7 @@ class Entries(NamedTuple):
 
 
 class Casts(NamedTuple):
-    """The votes since the last checkpoint, in order. Each is counted as its voter's first until then."""
+    """The votes since the last flush, in order. Until then, each is counted as its voter's first."""
 
     rows: Records
     used: Ints
@@ -96,7 +99,7 @@ class Casts(NamedTuple):
         return Casts(np.empty(room, CAST), np.zeros(1, np.int64))
 
     def emptied(self) -> "Casts":
-        """The same memory, unless most of it was not needed: new pages cost more than the votes in them."""
+        """An empty queue. It keeps this memory if much of it was used, as fresh memory is slow to touch."""
         if 4 * self.size > len(self.rows):
             return Casts(self.rows, np.zeros(1, np.int64))
         return Casts.empty(2 * self.size)
@@ -111,6 +114,7 @@ class Casts(NamedTuple):
 
 @lean_kernel
 def voter_of(keys: Ints, key: int, texts: Texts, i: int) -> Voter:
+    """Hash the voter's id `texts[i]` with one of the head's keys."""
     low, high = siphash((keys[key, 0], ~keys[key, 1]), texts, i)
     return low, high >> 32 & ~VOTE_MASK
 
@@ -119,7 +123,7 @@ def voter_of(keys: Ints, key: int, texts: Texts, i: int) -> Voter:
 def cast_vote(
     hot: HotSet, casts: Casts, thread: int, row: int, voter: Voter, vote: int, version: int, change: int
 ) -> None:
-    """Count a vote, unless its `change` is muted."""
+    """Queue a vote, and count it as its voter's first on the comment unless `change` says it is muted."""
     cast, comment = casts.rows[casts.used[0]], hot.comments[row]
     casts.used[0] += 1
     cast["voter"], cast["voter_rest"], cast["comment"] = (
@@ -135,6 +139,7 @@ def cast_vote(
 
 @lean_kernel
 def weight_of(change: int) -> int:
+    """How many times an entry with this `change` counts in its comment's tally."""
     return 0 if change & MUTED else 1
 
 
@@ -174,6 +179,7 @@ def vote_before(entry: Records) -> int:
 
 @lean_kernel
 def code_of(entry: Records) -> int:
+    """A hash of the entry's voter and comment. All changes of one vote have the same."""
     return int(entry["voter"] + entry["comment"] * _SPREAD)
 
 

@@ -1,4 +1,4 @@
-"""Walking over all stored threads in the order of their ids. `share` is the part of a full step to take."""
+"""Walks: going over all stored threads in the order of their ids, one bounded step at a time."""
 
 from math import ceil
 from typing import NamedTuple
@@ -37,7 +37,10 @@ def next_threads(changelog: Changelog, start: bytes) -> tuple[list[bytes], bytes
 
 
 def republish_step(cache: Cache, skip: int, share: float) -> tuple[Ints, int]:
-    """The next groups to publish again, and the `skip` for the next step. Nothing may be dirty."""
+    """The next groups to publish after a change of method, prior or `--top`, and the next step's `skip`.
+
+    It moves the head's `republish_from` on. Nothing may be dirty.
+    """
     head = cache.changelog.head
     step = next_step(cache.changelog, (head.republish_from or "").encode(), share)
     threads = cache.hold(step.manifests.ids)
