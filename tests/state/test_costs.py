@@ -158,3 +158,35 @@ def test_a_voter_who_keeps_changing_one_vote_makes_no_large_record():
     )
     assert driver.settle() == {("t", None): [("1", 1, 0)]}
     assert len(stored_entries(driver)) == CHANGES_MAX
+
+
+def test_a_walk_reads_no_manifest_twice(driver, reads):
+    driver.apply([{"type": "erase", "voter": "one who never voted", "mode": "retract"}])
+    driver.settle()
+    assert b"voters/big" in b"".join(reads)
+    assert not [key for key in reads if key.startswith(b"thread/")]  # The scan has given them.
+
+
+def test_a_ban_sweeps_a_small_store_once(monkeypatch):
+    driver, swept, read = Driver([vote(f"t{n}", 1) for n in range(3)]), [], sweep.read_entries
+    driver.settle()
+    monkeypatch.setattr(sweep, "read_entries", lambda *given: swept.extend(given[1]) or read(*given))
+    driver.apply([{"type": "voter", "voter": 1, "status": "banned"}])
+    assert driver.settle() == {(f"t{n}", None): [("1", 0, 0)] for n in range(3)}
+    assert swept == [b"t0", b"t1", b"t2"]
+
+
+def test_the_rosters_counts_stay_right_though_only_its_changes_are_read():
+    driver = Driver()
+    for turn in range(1, 5):
+        erasures = [{"type": "erase", "voter": n, "mode": "retract"} for n in range(100 * turn)]
+        driver.apply(erasures)
+        driver.checkpoint(tidy=False)
+        driver.apply([{"type": "voter", "voter": f"{turn}-{n}", "status": "banned"} for n in range(70)])
+        walk = driver.state.roster_walk
+        assert (walk.unfinished, walk.unfinished_bans) == (170, 70)
+        driver.settle()
+        assert (walk.unfinished, driver.state.head.erasures) == (0, 100 * turn)
+        assert driver.state.head.roster == 170 * turn
+        if turn == 2:
+            driver.restart()
