@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.limits import SECONDS_MAX, Probe, check_caps, quietly
 from betarank.columns.texts import Texts
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from tests import servers
 from tests.integration.floods import peak_bytes, send_batches
 from tests.integration.operating import metrics

@@ -24,7 +24,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from benchmarks.partition import Partition, all_in_memory
 from betarank.columns.preload import preload
 from betarank.columns.texts import Texts
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.settings import Settings
 from betarank.stream.allocator import tune_allocator
 from betarank.stream.warm_up import warm_up

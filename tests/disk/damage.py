@@ -22,7 +22,7 @@ from betarank.state.audit import audit
 from betarank.state.changelog import Changelog
 from betarank.state.checksums import CHECKSUM_BYTES, Damaged
 from betarank.state.head import Head
-from betarank.state.keys import HEAD, MANIFEST
+from betarank.state.record_keys import HEAD, MANIFEST
 from tests.reference_threads import random_events
 from tests.state.driver import Driver
 

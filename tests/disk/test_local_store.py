@@ -9,7 +9,7 @@ import pytest
 from betarank.disk.folder import Folder, temporary_store
 from betarank.disk.local_store import KEY_BYTES_MAX, Bookmark
 from betarank.state.checksums import Damaged
-from betarank.state.keys import MANIFEST
+from betarank.state.record_keys import MANIFEST
 from tests.disk.stores import damage
 
 

@@ -15,7 +15,7 @@ from betarank.columns.texts import Texts
 from betarank.events.batch import Batch, Kind
 from betarank.events.decode import decode
 from betarank.events.encode import encode
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.events.schemas import schemas
 from tests.events.bad_records import BAD_RECORDS, GOOD, with_field
 from tests.reference_threads import random_events

@@ -14,7 +14,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from betarank.state.keys import FORMAT_1
+from betarank.state.record_keys import FORMAT_1
 from tests.integration.operating import HOME, refusal, says, side_by_side
 from tests.integration.site import eventually
 from tests.reference_threads import Model, random_events

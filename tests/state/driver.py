@@ -13,13 +13,13 @@ from betarank.order.methods import Method
 from betarank.state.audit import audit
 from betarank.state.cache import Limit
 from betarank.state.changelog import MemoryStore
-from betarank.state.keys import CHORE, MANIFEST
+from betarank.state.entries import NO_VOTE, Entries
 from betarank.state.manifests import OF_VOTERS, Manifests
 from betarank.state.partition import PartitionState
+from betarank.state.record_keys import CHORE, MANIFEST
 from betarank.state.runs import filter_records
 from betarank.state.sql_rows import PINNED, REMOVED
 from betarank.state.voter_runs import read_entries
-from betarank.state.votes import NO_VOTE, Entries
 
 # Kafka's limit is a little higher.
 RECORD_BYTES_MAX = 900_000

@@ -8,8 +8,8 @@ import pytest
 from betarank.order.methods import Method
 from betarank.state import rankings, sweep
 from betarank.state.changelog import MemoryStore
+from betarank.state.entries import CHANGES_MAX
 from betarank.state.manifests import OF_COMMENTS, OF_VOTERS
-from betarank.state.votes import CHANGES_MAX
 from tests.reference_threads import Model
 from tests.state.driver import Driver, as_batch, assert_no_stray_records, manifests, stored_entries
 

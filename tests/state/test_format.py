@@ -13,8 +13,8 @@ from betarank.state import bloom
 from betarank.state.audit import audit
 from betarank.state.changelog import MemoryStore
 from betarank.state.checksums import Damaged
+from betarank.state.entries import ENTRY
 from betarank.state.partition import PartitionState
-from betarank.state.votes import ENTRY
 from tests.reference_threads import random_events
 from tests.state.driver import Driver, as_batch
 

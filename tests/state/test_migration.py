@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from betarank.columns.texts import Texts
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.state.checksums import Damaged
-from betarank.state.keys import FORMAT_1
+from betarank.state.record_keys import FORMAT_1
 from tests.reference_threads import Model, random_events
 from tests.state.driver import Driver, assert_no_stray_records
 

@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from betarank.events.partition import homes_of
+from betarank.events.partitioner import homes_of
 from betarank.state.audit import audit
 from betarank.state.changelog import MemoryStore, read_head
 from betarank.state.head import Move
-from betarank.state.keys import HEAD
 from betarank.state.moving import Family, empty_head
+from betarank.state.record_keys import HEAD
 from tests.reference_threads import Model, random_events
 from tests.state.driver import Driver, as_batch, assert_no_stray_records, voter_records
 

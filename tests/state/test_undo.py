@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from betarank.state import rankings, sweep
-from betarank.state.votes import CHANGES_MAX
+from betarank.state.entries import CHANGES_MAX
 from tests.reference_threads import Model
 from tests.state.driver import Driver, as_batch, assert_no_stray_records, stored_entries
 from tests.state.test_cases import TOP, counts, declare, end, votes

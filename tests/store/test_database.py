@@ -10,7 +10,7 @@ from itertools import groupby
 
 import pytest
 
-from betarank.events.partition import homes_of
+from betarank.events.partitioner import homes_of
 from betarank.order.created import UNDATED
 from betarank.order.methods import Method
 from betarank.state.sql_rows import LISTED, PINNED, REMOVED

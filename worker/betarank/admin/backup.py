@@ -18,8 +18,8 @@ from betarank.order.methods import Method
 from betarank.state.cache import Limit
 from betarank.state.changelog import in_batches
 from betarank.state.head import Head
-from betarank.state.keys import HEAD, PREFIXES
 from betarank.state.partition import PartitionState
+from betarank.state.record_keys import HEAD, PREFIXES
 from betarank.stream.layout import last_head, refuse_half_moved
 from betarank.stream.position import Position
 

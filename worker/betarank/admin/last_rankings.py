@@ -11,7 +11,7 @@ from xxhash import xxh3_128_digest
 
 from betarank.admin.kafka_access import unless_stuck
 from betarank.disk.local_store import Bookmark, LocalStore
-from betarank.events.partition import homes_of, overlapping
+from betarank.events.partitioner import homes_of, overlapping
 from betarank.events.ranking import KEY_SEPARATOR, VERSION_HEADER, Ranking
 from betarank.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from betarank.kafka.reader import Reader

@@ -28,8 +28,8 @@ from betarank.kafka.producer import Message, Producer, Writes
 from betarank.kafka.reader import Reader
 from betarank.kafka.topics import Topics
 from betarank.state.head import Head
-from betarank.state.keys import HEAD, PROBE
 from betarank.state.moving import Step
+from betarank.state.record_keys import HEAD, PROBE
 from betarank.stream import parcels
 from betarank.stream.layout import last_head
 from betarank.stream.memory import Memory

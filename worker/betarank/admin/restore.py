@@ -22,8 +22,8 @@ from betarank.kafka.requests import EARLIEST
 from betarank.kafka.topics import Topics, check_topics, enlarge_topics, ensure_topics
 from betarank.state.checksums import Damaged
 from betarank.state.head import Head, Move
-from betarank.state.keys import is_ours
 from betarank.state.moving import Family, empty_head
+from betarank.state.record_keys import is_ours
 from betarank.stream.layout import last_head
 from betarank.stream.position import Place, Position
 

@@ -12,7 +12,7 @@ import numpy as np
 from betarank.columns.arrays import Ints
 from betarank.events.batch import Batch, Kind, Word
 from betarank.events.encode import encode
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 
 
 class Step(NamedTuple):

@@ -14,7 +14,7 @@ from itertools import islice
 from betarank.admin.backup_file import Summary
 from betarank.admin.last_rankings import Group, LastRankings
 from betarank.disk.folder import temporary_store
-from betarank.events.partition import homes_of
+from betarank.events.partitioner import homes_of
 from betarank.events.ranking import KEY_SEPARATOR, VERSION_HEADER, Ranking
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.producer import Message, Writes

@@ -10,7 +10,7 @@ import msgspec
 
 from betarank.bridge.state import State
 from betarank.bridge.translate import Home, Translation
-from betarank.events.partition import homes_of
+from betarank.events.partitioner import homes_of
 from betarank.events.types import Comment, Voter
 from betarank.kafka.producer import Message
 

@@ -22,7 +22,7 @@ from betarank.columns.texts import Texts
 from betarank.disk.folder import Folder
 from betarank.disk.local_store import LocalStore
 from betarank.errors import Failure
-from betarank.events.partition import homes_of
+from betarank.events.partitioner import homes_of
 from betarank.kafka.cluster import Cluster
 from betarank.kafka.errors import Transient
 from betarank.kafka.producer import Producer

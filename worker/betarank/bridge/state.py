@@ -19,7 +19,7 @@ from betarank.bridge.head import HEAD, Head
 from betarank.bridge.translate import Event
 from betarank.state.changelog import Record, Store, scan_all
 from betarank.state.checksums import Damaged
-from betarank.state.keys import end_of
+from betarank.state.record_keys import end_of
 
 # Events in one record. With the longest ids, so many stay under Kafka's 1 MB.
 _WAITING_PER_RECORD = 500

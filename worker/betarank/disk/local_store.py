@@ -24,7 +24,7 @@ import msgspec
 from betarank.errors import Failure
 from betarank.state.changelog import Record
 from betarank.state.checksums import Damaged, is_intact_json, seal_json
-from betarank.state.keys import MANIFEST, end_of
+from betarank.state.record_keys import MANIFEST, end_of
 
 KEY_BYTES_MAX = 511
 """LMDB's limit."""

@@ -4,7 +4,7 @@ docs/storage.md has the design, the stored format and the words that this packag
 partition.py is the way in, and a vote takes this way from there to the changelog:
 
 1. cache.py brings the vote's thread into memory, where hot.py lays out threads and comments as arrays.
-2. apply.py counts the vote as if it were its voter's first on that comment, and queues it (votes.py).
+2. apply.py counts the vote as if it were its voter's first on that comment, and queues it (entries.py).
 3. At the next checkpoint, flush.py has revotes.py look for an earlier vote of that voter and correct the
    tally. Then it ranks the comment again.
 4. voter_runs.py and comment_runs.py put the vote and the tally in the thread's manifest (manifests.py), or in

@@ -5,6 +5,7 @@ from betarank.columns.jit import lean_kernel, prefetch
 from betarank.columns.texts import ABSENT
 from betarank.events.batch import TOP_LEVEL, UNSET, Batch, Kind, Word
 from betarank.state.bans import is_banned, set_status
+from betarank.state.entries import FORCED, MUTED, TIME_SHIFT, VERSIONED, Casts, cast_vote, voter_of
 from betarank.state.group_numbers import reply_group, top_group
 from betarank.state.hot import (
     LOWEST_VERSION,
@@ -19,7 +20,6 @@ from betarank.state.hot import (
 )
 from betarank.state.roster import WAITING, Roster, add_row, changing, find_erasure
 from betarank.state.stamps import Stamp, stamp_of, version_after, wins
-from betarank.state.votes import FORCED, MUTED, TIME_SHIFT, VERSIONED, Casts, cast_vote, voter_of
 
 TOO_LATE, VOTER_ERASED, COMMENT_DELETED, THREAD_DELETED = range(-2, -6, -1)
 """Outcomes of an event that has no effect. `TOO_LATE` is that of a vote on a closed thread."""

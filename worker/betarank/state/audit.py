@@ -4,8 +4,8 @@ from betarank.columns.arrays import fitting, numbered
 from betarank.state.changelog import Changelog, Store, add_to, scan_all
 from betarank.state.checksums import Damaged, verified
 from betarank.state.head import Contents, Head
-from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, ROSTER
 from betarank.state.manifests import Manifests
+from betarank.state.record_keys import CHORE, FILTER, HEAD, MANIFEST, ROSTER
 from betarank.state.runs import PREFIXES, filter_records, keys_of, read_runs
 
 # Parts read at once, unless one run has more. That is at most 4 MiB of comments, and far less of voters.

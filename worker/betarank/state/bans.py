@@ -8,10 +8,10 @@ Rows that are too old to be asked about are used again.
 
 from betarank.columns.jit import lean_kernel
 from betarank.events.batch import Word
+from betarank.state.entries import CHANGES_MAX, Voter
 from betarank.state.hot import LOWEST_VERSION, NONE
 from betarank.state.roster import DONE, WAITING, Roster, add_row, changing, find_statuses
 from betarank.state.stamps import Stamp, version_after, wins
-from betarank.state.votes import CHANGES_MAX, Voter
 
 _NEVER = 2**63 - 1
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from betarank.columns.arrays import Records
 from betarank.columns.jit import lean_kernel
-from betarank.state.votes import SLOT_BITS, code_of, slot_of
+from betarank.state.entries import SLOT_BITS, code_of, slot_of
 
 Words = NDArray[np.uint32]
 

@@ -18,7 +18,7 @@ from betarank.columns.arrays import Flags, Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.state.checksums import CHECKSUM_BYTES, Damaged, as_numbers, checksums_of, payloads_of, verified
 from betarank.state.head import Contents, Head
-from betarank.state.keys import FORMAT_1, FORMAT_1_POSITION, HEAD, MANIFEST, end_of
+from betarank.state.record_keys import FORMAT_1, FORMAT_1_POSITION, HEAD, MANIFEST, end_of
 
 # The records that `in_batches` reads at once, each of about 64 KiB at most, and Python's bytes for each.
 _RECORDS_AT_ONCE, _RECORD_BYTES = 32, 150

@@ -20,8 +20,8 @@ from betarank.events.batch import Word
 from betarank.state import rankings, sweep
 from betarank.state.cache import Cache
 from betarank.state.hot import NONE, HotSet, touch_thread
-from betarank.state.keys import CHORE
 from betarank.state.manifests import OF_COMMENTS, Manifests
+from betarank.state.record_keys import CHORE
 from betarank.state.roster import Roster
 from betarank.state.runs import delete_runs
 

@@ -21,9 +21,9 @@ from betarank.state.group_numbers import (
     top_group,
 )
 from betarank.state.hot import LOWEST_VERSION, NONE, HotSet
-from betarank.state.keys import TALLIES
 from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests, checkpoints_of
 from betarank.state.recent import EVER, changed_since
+from betarank.state.record_keys import TALLIES
 from betarank.state.runs import Merging, delete_runs, keys_of, new_runs, pieces, read_runs
 
 # The most comments that a manifest holds itself. Every checkpoint that touches the thread rewrites them.

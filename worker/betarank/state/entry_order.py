@@ -4,7 +4,7 @@ import numpy as np
 
 from betarank.columns.arrays import Ints, Records
 from betarank.columns.jit import lean_kernel, prefetch
-from betarank.state.votes import (
+from betarank.state.entries import (
     CHANGES_MAX,
     ENTRY,
     MUTED,

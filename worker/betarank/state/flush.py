@@ -9,6 +9,7 @@ from betarank.columns.arrays import Ints, Records
 from betarank.columns.jit import lean_kernel
 from betarank.state.cache import Cache
 from betarank.state.comment_runs import add_comments
+from betarank.state.entries import Casts, Entries
 from betarank.state.group_numbers import (
     anchors_of,
     have_parents,
@@ -18,7 +19,6 @@ from betarank.state.recent import note_change
 from betarank.state.revotes import Counted, count_revotes
 from betarank.state.runs import Merging
 from betarank.state.voter_runs import add_entries
-from betarank.state.votes import Casts, Entries
 
 
 class Flushed(NamedTuple):

@@ -20,7 +20,7 @@ from betarank.state.group_numbers import (
     have_parents,
 )
 from betarank.state.head import Migration
-from betarank.state.keys import FORMAT_1_POSITION, HEAD
+from betarank.state.record_keys import FORMAT_1_POSITION, HEAD
 
 PREFIXES = b"threads/", b"comments/", b"votes/", b"erased/", b"closings/", b"history/", FORMAT_1_POSITION
 

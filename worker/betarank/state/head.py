@@ -7,7 +7,7 @@ import msgspec
 
 from betarank.errors import Failure
 from betarank.state.checksums import Damaged, is_intact_json, seal_json
-from betarank.state.keys import HEAD
+from betarank.state.record_keys import HEAD
 
 FORMAT = 2
 """The version of the changelog's format, which docs/storage.md describes."""

@@ -14,7 +14,7 @@ from betarank.columns.texts import Texts, copy_text
 from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, get_varint, put_fields, put_varint
 from betarank.state.changelog import Changelog
 from betarank.state.hot import STORED_FIELDS, STORED_THREAD
-from betarank.state.keys import MANIFEST
+from betarank.state.record_keys import MANIFEST
 
 OF_VOTERS, OF_COMMENTS = range(2)
 """The kinds of run."""

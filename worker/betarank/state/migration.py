@@ -16,14 +16,14 @@ from betarank.events.batch import Word
 from betarank.state import format1
 from betarank.state.cache import Cache
 from betarank.state.changelog import Changelog
+from betarank.state.entries import VERSIONED, VOTE_MASK, Casts, cast_vote, vote_of, voter_in
 from betarank.state.group_numbers import (
     reply_group,
 )
 from betarank.state.head import Migration
 from betarank.state.hot import HotSet, comment_row, parents_among, touch_comment, touch_thread
-from betarank.state.keys import end_of
+from betarank.state.record_keys import end_of
 from betarank.state.roster import ROSTER_ROW, WAITING, Roster
-from betarank.state.votes import VERSIONED, VOTE_MASK, Casts, cast_vote, vote_of, voter_in
 
 # The votes that one step converts, about 2 MB of records; and the threads or comments, about 1 MB.
 STEP_VOTES, STEP_ROWS = 2**16, 2**14

@@ -11,11 +11,11 @@ import numpy as np
 
 from betarank.columns.arrays import Ints, Records
 from betarank.columns.texts import Texts
-from betarank.events.partition import homes_of, overlapping
+from betarank.events.partitioner import homes_of, overlapping
 from betarank.state.changelog import Changelog, MemoryStore, Record, Store, in_batches
 from betarank.state.head import Head, Move
-from betarank.state.keys import CHORE, FILTER, HEAD, MANIFEST, TALLIES, VOTERS, thread_of
 from betarank.state.manifests import Manifests
+from betarank.state.record_keys import CHORE, FILTER, HEAD, MANIFEST, TALLIES, VOTERS, thread_of
 from betarank.state.roster import DONE, ROSTER_ROW, WAITING, Roster, are_erasures, read_roster
 
 Step = dict[int, list[Record]]

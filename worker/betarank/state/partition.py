@@ -16,6 +16,7 @@ from betarank.state import apply, walks
 from betarank.state.cache import Cache, Limit
 from betarank.state.changelog import Changelog, MemoryStore, Record, Store, read_head
 from betarank.state.chores import Chores
+from betarank.state.entries import ENTRY, Casts
 from betarank.state.entry_order import THREAD_BITS
 from betarank.state.flush import count_casts, dirty_manifests, flush
 from betarank.state.head import Head, other_method
@@ -25,7 +26,6 @@ from betarank.state.rankings import RANKED_COMMENT_BYTES, publish
 from betarank.state.roster_walk import RosterWalk
 from betarank.state.runs import RUN_ENTRIES_MAX, Merging
 from betarank.state.unsent import Unsent
-from betarank.state.votes import ENTRY, Casts
 
 # The most bytes of a checkpoint. A much larger one could time out on every try. Wherever a function takes a
 # `share`, that is the fraction of this size, and of a full step of work, that the checkpoint may use.

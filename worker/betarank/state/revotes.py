@@ -14,14 +14,7 @@ from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.state.bloom import BLOCK_BYTES, block_of, may_hold
 from betarank.state.changelog import Changelog
-from betarank.state.entry_order import by_slot
-from betarank.state.hot import count_vote
-from betarank.state.keys import FILTER, VOTERS
-from betarank.state.manifests import OF_VOTERS, Manifests
-from betarank.state.runs import keys_of
-from betarank.state.stamps import Stamp, version_after, wins
-from betarank.state.voter_runs import FILTER_BLOCKS, blocks_of, part_of
-from betarank.state.votes import (
+from betarank.state.entries import (
     ENTRY,
     FORCED,
     MUTED,
@@ -37,6 +30,13 @@ from betarank.state.votes import (
     weight_of,
     with_vote,
 )
+from betarank.state.entry_order import by_slot
+from betarank.state.hot import count_vote
+from betarank.state.manifests import OF_VOTERS, Manifests
+from betarank.state.record_keys import FILTER, VOTERS
+from betarank.state.runs import keys_of
+from betarank.state.stamps import Stamp, version_after, wins
+from betarank.state.voter_runs import FILTER_BLOCKS, blocks_of, part_of
 
 # The look-ups that are made at once, at 24 bytes each; and the records of 4 to 8 KiB that are read at once.
 _LOOKUPS_AT_ONCE, _RECORDS_AT_ONCE = 2**19, 256

@@ -14,16 +14,16 @@ from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.state.changelog import Changelog
+from betarank.state.entries import Voter
 from betarank.state.hot import NONE
-from betarank.state.keys import ROSTER
-from betarank.state.votes import Voter
+from betarank.state.record_keys import ROSTER
 
 WAITING, SWEEPING, DONE = range(3)
 """A row's stage: before, during or after the walk that applies it to its voter's stored votes."""
 
 ROSTER_ROW = np.dtype(
     [
-        ("voter", "<i8"),  # With `voter_rest`, the hash of the voter's id, as in votes.py.
+        ("voter", "<i8"),  # With `voter_rest`, the hash of the voter's id, as in entries.py.
         ("time", "<i8"),  # An event time.
         ("version", "<i8"),
         ("voter_rest", "<i4"),

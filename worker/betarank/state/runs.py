@@ -7,8 +7,8 @@ from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.state.changelog import Changelog
 from betarank.state.checksums import Damaged
-from betarank.state.keys import FILTER, TALLIES, VOTERS, part_keys
 from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, RUN
+from betarank.state.record_keys import FILTER, TALLIES, VOTERS, part_keys
 
 PREFIXES = {OF_VOTERS: VOTERS, OF_COMMENTS: TALLIES}
 

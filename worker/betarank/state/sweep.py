@@ -17,13 +17,7 @@ from betarank.columns.jit import lean_kernel
 from betarank.events.batch import Word
 from betarank.state.bans import is_banned
 from betarank.state.cache import Cache
-from betarank.state.hot import NONE, UNCONFIRMED, HotSet, confirm, touch_comment
-from betarank.state.manifests import OF_VOTERS, Manifests
-from betarank.state.recent import all_comments
-from betarank.state.roster import SWEEPING, Roster, find_erasure
-from betarank.state.runs import delete_runs
-from betarank.state.voter_runs import read_entries, write_entries
-from betarank.state.votes import (
+from betarank.state.entries import (
     MUTED,
     NO_VOTE,
     TIME_SHIFT,
@@ -33,6 +27,12 @@ from betarank.state.votes import (
     voter_in,
     weight_of,
 )
+from betarank.state.hot import NONE, UNCONFIRMED, HotSet, confirm, touch_comment
+from betarank.state.manifests import OF_VOTERS, Manifests
+from betarank.state.recent import all_comments
+from betarank.state.roster import SWEEPING, Roster, find_erasure
+from betarank.state.runs import delete_runs
+from betarank.state.voter_runs import read_entries, write_entries
 
 # Entries that one step reads, and may have to rewrite: 16 MiB.
 STEP_ENTRIES = 2**19

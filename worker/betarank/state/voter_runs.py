@@ -11,11 +11,11 @@ from betarank.columns.jit import lean_kernel
 from betarank.columns.texts import Texts
 from betarank.state.bloom import BLOCK_BYTES, BLOCK_ENTRIES, BLOCK_WORDS, Words, add_to_filter, block_of
 from betarank.state.changelog import Changelog
+from betarank.state.entries import ENTRY, SLOT_BITS, Entries, slot_of
 from betarank.state.entry_order import merge
-from betarank.state.keys import FILTER, VOTERS
 from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests
+from betarank.state.record_keys import FILTER, VOTERS
 from betarank.state.runs import FILTER_ENTRIES, Merging, delete_runs, keys_of, new_runs, pieces, read_runs
-from betarank.state.votes import ENTRY, SLOT_BITS, Entries, slot_of
 
 # The most entries that a manifest holds itself. Every checkpoint that touches the thread rewrites them.
 MANIFEST_ENTRIES_MAX = 32

@@ -7,8 +7,8 @@ from betarank.columns.arrays import Ints
 from betarank.state import rankings, sweep
 from betarank.state.cache import Cache
 from betarank.state.changelog import Changelog
-from betarank.state.keys import MANIFEST
 from betarank.state.manifests import Manifests
+from betarank.state.record_keys import MANIFEST
 
 
 class WalkStep(NamedTuple):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Table, func, select, text, true
 
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import Texts
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.store.engines import dialect, whole_table_time
 from betarank.store.tables import marks
 

@@ -8,8 +8,8 @@ from itertools import chain
 
 from betarank.events.rejects import Reason
 from betarank.kafka.producer import Producer, Writes
-from betarank.state.keys import PROBE
 from betarank.state.partition import Changes
+from betarank.state.record_keys import PROBE
 from betarank.stream.inputs import Inputs
 from betarank.stream.intake import Intake
 from betarank.stream.pace import Pace

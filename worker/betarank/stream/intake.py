@@ -11,7 +11,7 @@ from betarank.columns.arrays import Ints
 from betarank.errors import Failure
 from betarank.events.batch import Batch, Kind
 from betarank.events.decode import decode
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.events.rejects import Reason, Reject
 from betarank.kafka.producer import Message
 from betarank.kafka.records import BatchTooLarge, Records

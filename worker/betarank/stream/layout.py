@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from betarank.errors import Failure
-from betarank.events.partition import homes_of
+from betarank.events.partitioner import homes_of
 from betarank.events.ranking import KEY_SEPARATOR
 from betarank.events.ranking_json import RankingRecord
 from betarank.kafka.cluster import Cluster, Topic
@@ -21,7 +21,7 @@ from betarank.kafka.topics import PARTITIONED, Topics, too_few_partitions
 from betarank.state.changelog import MemoryStore, read_head
 from betarank.state.checksums import Damaged
 from betarank.state.head import Head
-from betarank.state.keys import FORMAT_1_POSITION, HEAD
+from betarank.state.record_keys import FORMAT_1_POSITION, HEAD
 from betarank.stream.position import Position
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import numpy as np
 from betarank.columns.arrays import Ints
 from betarank.columns.texts import ABSENT, Texts
 from betarank.events.batch import Batch
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.kafka.records import Records
 from betarank.state.clock import TICKS_A_MILLISECOND
 from betarank.stream.rejected import KEY_BYTES_MAX

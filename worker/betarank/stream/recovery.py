@@ -12,8 +12,8 @@ from betarank.state.cache import Limit
 from betarank.state.changelog import read_head
 from betarank.state.checksums import Damaged
 from betarank.state.head import Head
-from betarank.state.keys import FORMAT_1_POSITION
 from betarank.state.partition import PartitionState
+from betarank.state.record_keys import FORMAT_1_POSITION
 from betarank.stream.layout import Layout, last_head, refuse_half_moved
 from betarank.stream.position import Position
 from betarank.stream.replica import Replica

@@ -13,7 +13,7 @@ from betarank.state.audit import audit
 from betarank.state.changelog import Record
 from betarank.state.checksums import Damaged
 from betarank.state.head import Head
-from betarank.state.keys import HEAD, is_ours
+from betarank.state.record_keys import HEAD, is_ours
 from betarank.stream.status import PartitionStatus
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from betarank.columns.texts import Texts
 from betarank.events.decode import decode
-from betarank.events.partition import partitions_of
+from betarank.events.partitioner import partitions_of
 from betarank.kafka.records import Fetched
 from betarank.order.methods import Method
 from betarank.settings import Settings

@@ -11,7 +11,7 @@ from betarank.admin.status.report import LATE_SECONDS, Findings, Partition
 from betarank.kafka.cluster import Cluster, Topic
 from betarank.kafka.reader import Reader
 from betarank.state.head import Head
-from betarank.state.keys import HEAD
+from betarank.state.record_keys import HEAD
 from betarank.store.database import Mark
 from betarank.store.queries import Reader as SqlReader
 from betarank.stream.position import Position
