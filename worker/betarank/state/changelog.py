@@ -7,7 +7,7 @@ sees a staged record in place of the stored one.
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from itertools import compress, repeat
+from itertools import compress
 from operator import ne, not_, xor
 from typing import Any, Protocol
 
@@ -111,7 +111,7 @@ def add_to(contents: Contents, keys: Sequence[bytes], checksums: Ints, sign: int
     """
     contents.records += sign * len(keys)
     contents.checksums = (contents.checksums + sign * int(checksums.sum())) % 2**64
-    numbers = map(int.from_bytes, keys, repeat("little"))
+    numbers = (int.from_bytes(key, "little") for key in keys)
     contents.keys = f"{reduce(xor, numbers, int(contents.keys, 16)):x}"
 
 

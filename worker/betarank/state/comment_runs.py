@@ -14,12 +14,7 @@ from betarank.columns.texts import Texts, copy_text
 from betarank.columns.varints import VARINT_BYTES_MAX, get_fields, put_fields
 from betarank.order.created import UNDATED
 from betarank.state.changelog import Changelog
-from betarank.state.group_numbers import (
-    anchor_of,
-    has_parent,
-    reply_group,
-    top_group,
-)
+from betarank.state.group_numbers import anchor_of, has_parent, reply_group, top_group
 from betarank.state.hot import LOWEST_VERSION, NONE, HotSet
 from betarank.state.manifests import OF_COMMENTS, OF_VOTERS, Manifests, checkpoints_of
 from betarank.state.recent import EVER, changed_since

@@ -169,12 +169,12 @@ def voter_in(entry: Records) -> Voter:
 
 @lean_kernel
 def vote_of(entry: Records) -> int:
-    return vote_in(entry["voter_rest"])
+    return vote_in(entry["voter_rest"])  # type: ignore[arg-type]
 
 
 @lean_kernel
 def vote_before(entry: Records) -> int:
-    return vote_in(entry["change"])
+    return vote_in(int(entry["change"]))
 
 
 @lean_kernel

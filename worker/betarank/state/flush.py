@@ -10,10 +10,7 @@ from betarank.columns.jit import lean_kernel
 from betarank.state.cache import Cache
 from betarank.state.comment_runs import add_comments
 from betarank.state.entries import Casts, Entries
-from betarank.state.group_numbers import (
-    anchors_of,
-    have_parents,
-)
+from betarank.state.group_numbers import anchors_of, have_parents
 from betarank.state.manifests import Manifests, run_id
 from betarank.state.recent import note_change
 from betarank.state.revotes import Counted, count_revotes

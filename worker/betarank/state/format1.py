@@ -15,10 +15,7 @@ from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.state.changelog import Record, Store, scan_all
 from betarank.state.checksums import Damaged
-from betarank.state.group_numbers import (
-    anchors_of,
-    have_parents,
-)
+from betarank.state.group_numbers import anchors_of, have_parents
 from betarank.state.head import Migration
 from betarank.state.record_keys import FORMAT_1_POSITION, HEAD
 

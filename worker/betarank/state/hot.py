@@ -15,11 +15,7 @@ from betarank.columns.texts import Texts
 from betarank.events.batch import Word
 from betarank.order.created import UNDATED
 from betarank.order.groups import Places
-from betarank.state.group_numbers import (
-    anchors_of,
-    have_parents,
-    top_group,
-)
+from betarank.state.group_numbers import anchors_of, have_parents, top_group
 
 NONE = -1
 """No row."""
@@ -146,13 +142,9 @@ class HotSet(NamedTuple):
 
     def take_dirty(self) -> tuple[Ints, Ints]:
         """The rows of the dirty threads and comments, in rising order. They count as clean from now on."""
-        thread_count, comment_count, *_ = self.pending.item()
-        threads, comments = (
-            self.dirty_threads[:thread_count].copy(),
-            self.dirty_comments[:comment_count].copy(),
-        )
-        threads.sort()
-        comments.sort()
+        threads_used, comments_used, *_ = self.pending.item()
+        threads = np.sort(self.dirty_threads[:threads_used])
+        comments = np.sort(self.dirty_comments[:comments_used])
         _clear_dirty(self.pending, self.threads, threads, self.comments, comments)
         return threads, comments
 

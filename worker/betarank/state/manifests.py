@@ -72,7 +72,7 @@ class Manifests(NamedTuple):
 
     def write(self, changelog: Changelog) -> None:
         """Stage them in place of those that were read, and update the head's counts."""
-        fields = len(self.ids) * (STORED_FIELDS + 3) + len(self.runs) * len(RUN)
+        fields = len(self.ids) * (STORED_FIELDS + 3) + self.runs.nbytes // 8
         out = np.empty(
             fields * VARINT_BYTES_MAX + self.comments.size.sum() + self.entries.size.sum(), np.uint8
         )

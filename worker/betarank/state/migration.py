@@ -17,9 +17,7 @@ from betarank.state import format1
 from betarank.state.cache import Cache
 from betarank.state.changelog import Changelog
 from betarank.state.entries import VERSIONED, VOTE_MASK, Casts, cast_vote, vote_of, voter_in
-from betarank.state.group_numbers import (
-    reply_group,
-)
+from betarank.state.group_numbers import reply_group
 from betarank.state.head import Migration
 from betarank.state.hot import HotSet, comment_row, parents_among, touch_comment, touch_thread
 from betarank.state.record_keys import end_of

@@ -7,10 +7,7 @@ import numpy as np
 from betarank.columns.arrays import Ints, fitting
 from betarank.events.ranking_json import RankingRecord, Rankings, ranking_records
 from betarank.state.cache import Cache
-from betarank.state.group_numbers import (
-    reply_groups,
-    top_groups,
-)
+from betarank.state.group_numbers import reply_groups, top_groups
 from betarank.state.recent import all_comments
 
 # Bytes that a comment takes in a ranking, besides its id.

@@ -209,10 +209,11 @@ def _replace(entry: Records, cast_change: int, held: Records) -> bool:
     """
     versioned, forced = cast_change & VERSIONED > 0, cast_change & FORCED > 0
     stamp = Stamp(cast_change >> TIME_SHIFT, int(entry["version"]), versioned, forced)
-    held_time, before = held["change"] >> TIME_SHIFT, np.int64(held["vote"])
-    if not wins(stamp, held["version"], held_time) or (held["change"] & FORCED and stamp.time < held_time):
+    held_version, held_time = int(held["version"]), held["change"] >> TIME_SHIFT
+    before = np.int64(held["vote"])
+    if not wins(stamp, held_version, held_time) or (held["change"] & FORCED and stamp.time < held_time):
         return False
-    entry["version"] = version_after(stamp, held["version"])
+    entry["version"] = version_after(stamp, held_version)
     # The same vote with a version keeps the old time. If it is forced or has no version, its own time has to
     # be stored: an earlier change may still be on its way from another partition, and must lose to it.
     if vote_of(entry) == before and stamp.versioned and not stamp.forced:
