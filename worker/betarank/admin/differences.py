@@ -18,8 +18,9 @@ from betarank.columns.arrays import Ints
 from betarank.events.batch import Word
 from betarank.events.ranking import Ranking
 from betarank.state.cache import Cache
+from betarank.state.group_numbers import top_groups
 from betarank.state.head import Head
-from betarank.state.hot import HotSet, top_group
+from betarank.state.hot import HotSet
 from betarank.state.rankings import groups_of
 from betarank.state.recent import changed_since
 from betarank.state.walks import next_threads
@@ -125,7 +126,7 @@ def _expected(cache: Cache, reached: int) -> Iterator[tuple[Group, _Expected]]:
 def _groups(cache: Cache, threads: Ints, reached: int) -> Iterator[tuple[Group, _Expected]]:
     """The groups of these threads, by thread and parent. `threads` must be sorted by id."""
     hot = cache.hot
-    top_levels = top_group.py_func(threads)  # type: ignore[attr-defined]  # Uncompiled, it takes an array.
+    top_levels = top_groups(threads)
     groups = np.union1d(top_levels, groups_of(cache, threads[hot.are_listed(threads)], 0, math.inf).groups)
     parents, owners = hot.parents_of(groups).strings(), hot.threads_of(groups)
     order: Ints = np.array(sorted(range(len(groups)), key=parents.__getitem__))
