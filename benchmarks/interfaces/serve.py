@@ -5,7 +5,7 @@ prints one JSON line for each case. The two servers take turns, and the first tu
 `peer` are median requests a second, `ratio` is the median of their ratios over the seeds, and `range` has the
 least and the greatest. `cpu_ratio` compares requests for each CPU second of a server and its SQL sessions.
 
-- "skewed": threads are read by Zipf's law, while 1,000 votes a second by the same law are written to them.
+- "skewed": threads are read by Zipf's law, while so many votes a second, by the same law, are written.
 - "no reuse": threads are read evenly, and each URL is new, so `serve` reads every page as if it had changed.
 - "one client": as "no reuse", but with one request at a time, so that requests can share nothing.
 """
@@ -22,6 +22,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -36,7 +37,7 @@ from tests.store.rows import Row, put, sql
 
 THREADS, COMMENTS, PARTITIONS = 2000, 150, 4
 CLIENTS = 32
-VOTES_A_WRITE, WRITES_A_SECOND = 25, 40
+WRITES_A_SECOND = 10  # For each partition.
 ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, THREADS + 1)))
 
 
@@ -64,25 +65,25 @@ def fill(url):
     sql(url, "vacuum analyze")
 
 
-def vote(url, seed, started, stop):
+def vote(url, seed, votes_a_second, started, stop):
     """Write as a worker does: each partition ten times a second."""
     rng, database, due = random.Random(seed), Database(url), None
     database.open("site")
     for partition in itertools.cycle(range(PARTITIONS)):
-        drawn = rng.choices(range(THREADS), cum_weights=ZIPF, k=VOTES_A_WRITE * PARTITIONS)
+        drawn = rng.choices(range(THREADS), cum_weights=ZIPF, k=votes_a_second // WRITES_A_SECOND)
         voted = {(thread, rng.randrange(COMMENTS)) for thread in drawn if thread % PARTITIONS == partition}
         write(database, partition, [comment(rng, *each) for each in voted])
         started.set()
-        due = (due or time.monotonic()) + 1 / WRITES_A_SECOND
+        due = (due or time.monotonic()) + 1 / WRITES_A_SECOND / PARTITIONS
         if stop.wait(max(0, due - time.monotonic())):
             return
 
 
 @contextmanager
-def voting(url, seed):
+def voting(votes_a_second, url, seed):
     processes = multiprocessing.get_context("spawn")
     started, stop = processes.Event(), processes.Event()
-    voters = processes.Process(target=vote, args=(url, seed, started, stop), daemon=True)
+    voters = processes.Process(target=vote, args=(url, seed, votes_a_second, started, stop), daemon=True)
     voters.start()
     try:
         assert started.wait(120)
@@ -157,7 +158,8 @@ class Server:
 
 
 CASES = {
-    "skewed": (skewed, CLIENTS, voting),
+    "skewed, 100 votes": (skewed, CLIENTS, partial(voting, 100)),
+    "skewed, 1000 votes": (skewed, CLIENTS, partial(voting, 1000)),
     "no reuse": (never_repeated, CLIENTS, lambda *_: nullcontext()),
     "one client": (never_repeated, 1, lambda *_: nullcontext()),
 }
@@ -193,6 +195,7 @@ def main():
         "--driver", choices=DRIVERS, default="psycopg", help="the peer's; install asyncpg to use it"
     )
     parser.add_argument("--seconds", type=float, default=6, help="for each server, seed and case")
+    parser.add_argument("--case", choices=CASES, action="append", help="by default all")
     options = parser.parse_args()
     with ExitStack() as running:
         postgres = options.postgres or running.enter_context(servers.Postgres()).url
@@ -206,7 +209,7 @@ def main():
             return ["benchmarks.interfaces.plain_server", options.driver, database, str(port)]
 
         ours, peer = Server(running, "ours", url, serve), Server(running, "peer", url, plain)
-        for case in CASES:
+        for case in options.case or CASES:
             print(json.dumps(measure(case, ours, peer, options.seeds, options.seconds)), flush=True)
 
 
