@@ -111,8 +111,7 @@ class _Connection(web.RequestHandler):
 
     def __init__(self, runner: web.AppRunner, clients: _Clients) -> None:
         assert runner.server
-        loop = asyncio.get_running_loop()
-        super().__init__(runner.server, loop=loop, access_log=None, auto_decompress=False)
+        super().__init__(runner.server, loop=asyncio.get_running_loop(), auto_decompress=False)
         self.answering = False
         self.since = time.monotonic()
         """When it was opened or last answered."""
