@@ -13,7 +13,7 @@ groups:
         expr: up{job=~"betarank.*"} == 0
         for: 5m
         labels: { severity: warning }
-        annotations: { summary: The worker is down. The last line of its log says why. }
+        annotations: { summary: The process is down. The last line of its log says why. }
 
       - alert: BetarankPartitionHasNoOwner
         expr: max by (job, partition) (betarank_partition_active) == 0
