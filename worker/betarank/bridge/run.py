@@ -9,6 +9,8 @@ import uuid
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, suppress
 from typing import NoReturn
 
+import uvloop
+
 from betarank.bridge.changes import Unframe
 from betarank.bridge.feeds import Feeds
 from betarank.bridge.head import HEAD, Head
@@ -48,7 +50,7 @@ def run(
 ) -> None:
     """Returns after SIGTERM or SIGINT."""
     with suppress(asyncio.CancelledError):
-        asyncio.run(_Bridge(settings, site, unframe, status).run(server))
+        uvloop.run(_Bridge(settings, site, unframe, status).run(server))
 
 
 class _Bridge:

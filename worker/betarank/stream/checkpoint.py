@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
+from functools import partial
 from itertools import chain
 
 from betarank.events.rejects import Reason
@@ -44,10 +45,12 @@ class Checkpointer:
         Only lag monitors read them, unless they `are_awaited` by an erasure or a ban. Then they are committed
         even if they have not moved, since someone may have reset or deleted the group.
         """
-        age, moved = time.monotonic() - self._group_offsets_at, self._inputs.offsets != self._group_offsets
-        if moved and (is_last or (are_awaited and age >= LOOK_SECONDS)):
+        now, moved = time.monotonic(), self._inputs.offsets != self._group_offsets
+        if moved and (is_last or (are_awaited and now - self._group_offsets_at >= LOOK_SECONDS)):
             return True
-        return (moved or are_awaited) and age >= OFFSETS_SECONDS
+        # Each partition has its own moment in the period, or they would all queue at the group's coordinator.
+        phase = OFFSETS_SECONDS * self._partition / self._worker.layout.partitions
+        return (moved or are_awaited) and now - (now + phase) % OFFSETS_SECONDS > self._group_offsets_at
 
     async def commit(self, intake: Intake, *, with_offsets: bool) -> None:
         start, estimate, pace = time.monotonic(), intake.pending_bytes, self.pace
@@ -63,8 +66,8 @@ class Checkpointer:
             wanted_more=estimate > pace.budget // 4 or changes.wants_more or intake.state.untidy,
         )
         # Lost in a crash, or with the disk: the next owner reads these records from the changelog.
-        records = changes.changelog
-        await self._worker.store_jobs.run(len(records), self._replica.write_committed, records, landed)
+        store = partial(self._replica.write_committed, changes.changelog, landed)
+        await self._worker.store_jobs.run_routine(len(changes.changelog), store)
         self._count(intake, changes, time.monotonic() - start)
 
     async def probe(self) -> None:
@@ -83,9 +86,10 @@ class Checkpointer:
         position.save(state.head)
         if intake.rejects:
             state.head.rejects = dict(intake.rejects + Counter(state.head.rejects))
-        return await self._worker.store_jobs.run(
-            state.dirty_threads, state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up
-        )
+        take = partial(state.take_changes, pace.share, tidy=tidy, any_size=pace.kafka_keeps_up)
+        if state.untidy:
+            return await self._worker.store_jobs.run(state.dirty_threads, take)
+        return await self._worker.store_jobs.run_routine(state.dirty_threads, take)
 
     def _writes(self, intake: Intake, changes: Changes) -> Writes:
         topics, partition, writes = self._topics, self._partition, intake.writes

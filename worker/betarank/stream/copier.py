@@ -25,8 +25,10 @@ from betarank.stream.store_jobs import StoreJobs
 
 log = logging.getLogger(__name__)
 
-# Seconds between writes, at least. Rows that change again meanwhile are written once.
-REST_SECONDS = 0.1
+# Seconds between writes at a steady rate. Rows that change again meanwhile are written once.
+REST_SECONDS = 0.25
+# Seconds between looks at whether a backlog has ended.
+_BACKLOG_LOOK_SECONDS = 0.05
 # Seconds between looks at the mark while idle, to notice an emptied or restored database.
 LOOK_SECONDS = 5
 # Seconds that a new owner waits for its first look at the mark.
@@ -173,9 +175,10 @@ class Copier:
     async def _rest(self, copy_seconds: float) -> None:
         # Under a backlog, rest twice as long as the write took: its rows are about to change again.
         until = time.monotonic() + min(2 * copy_seconds, LOOK_SECONDS)
-        await _wait(self._stopping, REST_SECONDS)
-        while self._committed.has_backlog and time.monotonic() < until and not self._stopping.is_set():
+        if not self._committed.has_backlog:
             await _wait(self._stopping, REST_SECONDS)
+        while self._committed.has_backlog and time.monotonic() < until and not self._stopping.is_set():
+            await _wait(self._stopping, _BACKLOG_LOOK_SECONDS)
         if not self._stopping.is_set():
             await _wait(self._committed.changed, LOOK_SECONDS)
 

@@ -31,7 +31,7 @@ from betarank.stream.status import PartitionStatus
 log = logging.getLogger(__name__)
 
 # Seconds between checkpoints: at least, so that commits don't crowd out the work, and under a backlog.
-CHECKPOINT_SECONDS_MIN, CHECKPOINT_SECONDS_MAX = 0.025, 1.0
+CHECKPOINT_SECONDS_MIN, CHECKPOINT_SECONDS_MAX = 0.04, 1.0
 # One record of the forwarded topic costs about as much as this many of the votes topic, even if it is small.
 _PARCEL_RECORDS = 60
 

@@ -9,6 +9,8 @@ from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import NoReturn
 
+import uvloop
+
 from betarank.columns.preload import WarmUp, preload
 from betarank.disk.folder import UNUSED_SECONDS_MAX, Folder
 from betarank.errors import Failure
@@ -45,7 +47,7 @@ def run(settings: Settings, database: Database, status: Status, server: Server, 
     The server runs from the end of the checks to the end. `warm_ups` call the kernels that it needs.
     """
     try:
-        asyncio.run(_run(settings, database, status, server, [partial(warm_up, settings), *warm_ups]))
+        uvloop.run(_run(settings, database, status, server, [partial(warm_up, settings), *warm_ups]))
     except BaseExceptionGroup as errors:
         raise first_error(errors) from None
 

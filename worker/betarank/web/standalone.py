@@ -6,6 +6,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import uvloop
+
 from betarank.columns.preload import preload
 from betarank.settings import Settings
 from betarank.store.queries import Reader
@@ -30,7 +32,7 @@ def serve(settings: Settings, expected_prefix: str | None) -> None:
     gc.freeze()  # Collections needn't walk the libraries' objects again and again.
     gc.enable()
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve(settings, sql))
+        uvloop.run(_serve(settings, sql))
 
 
 async def _serve(settings: Settings, sql: SqlWatch) -> None:
