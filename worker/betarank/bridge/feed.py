@@ -23,7 +23,7 @@ from betarank.events.rejects import Reason, Reject
 from betarank.kafka.reader import Reader
 from betarank.kafka.records import Records, as_bytes
 
-# Records in a row that don't fit the settings, after which the table is taken to have changed.
+# Consecutive records that don't fit the settings, after which the table is taken to have changed.
 MISFITS_MAX = 10
 
 # Snapshots of a table that are remembered. One is only compared with the few before it.
@@ -34,18 +34,18 @@ Rewrite = Callable[[Change, int], tuple[Change, int] | None]
 
 
 class Step(NamedTuple):
-    """What some records came to."""
+    """The result of reading some records."""
 
     translation: Translation
     rejects: list[Reject]
     place: Place
-    """After them."""
+    """Where the reading has come to after them."""
     misfits: int
-    """How many records in a row have not fitted, up to their end."""
+    """How many consecutive records, up to the last, have not fitted the settings."""
     fitted: bool
     """Whether any row had all the columns."""
     snapshots: dict[int, Snapshot]
-    """What they held of each."""
+    """The rows that they had of each snapshot, by its position in the database's log."""
 
 
 class Feed:
@@ -56,7 +56,7 @@ class Feed:
         self._decoder, self._misfits = decoder, 0
 
     def step(self, records: Records, rewrite: Rewrite | None = None) -> Step:
-        """It changes nothing, so it can run in a thread. Raises `Absent`, or `BadInput` for bad settings."""
+        """It changes nothing, so it can be tried again. Raises `Absent`, or `BadInput` for bad settings."""
         translation, rejects, snapshots = Translation(self.table), list[Reject](), dict[int, Snapshot]()
         version, deleted_key, misfits = self.place.version, self.place.deleted_key, self._misfits
         fitted, misfit = False, None
@@ -81,10 +81,8 @@ class Feed:
             except BadRow as error:
                 rejects.append(Reject(row, Reason.BAD_CHANGE, f"{self.table.topic}: {error}"))
                 if isinstance(error, Misfit):
-                    misfits, misfit = (
-                        misfits + 1,
-                        f"{self.reader.name} at offset {records.offset[row]}: {error}",
-                    )
+                    misfit = f"{self.reader.name} at offset {records.offset[row]}: {error}"
+                    misfits += 1
                     if misfits >= MISFITS_MAX and not rewrite:
                         raise BadInput(misfit) from None
         if misfit and not (fitted or self.progress.columns == self.table.columns or rewrite):

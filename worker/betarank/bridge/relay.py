@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 CHECKPOINT_SECONDS_MIN, CHECKPOINT_SECONDS_MAX = 0.025, 1.0
 # Bytes of --memory for each event of a checkpoint. With the longest ids one takes about a fifth of this.
 _MEMORY_PER_EVENT = 2**14
+# Bytes of rejected records that count as one event.
+_REJECTED_BYTES_PER_EVENT = 1000
 # Seconds between looks for new topics and partitions. Connect makes a topic with its table's first row.
 LOOK_SECONDS = 1
 # Seconds between tries while the registry is absent.
@@ -64,10 +66,10 @@ class Relay:
         self._store, self._router, self._feeds, self._status = store, router, feeds, status
         self._cluster, self._head = cluster, router.state.head
         self.is_committing = False
+        # These four are emptied at each checkpoint. The group's offsets only show our lag to others.
         self._changes, self._rejects = Counter[str](), Counter[str]()
         self._rejected: list[Rejected] = []
         self._offsets: dict[tuple[str, int], tuple[int, str]] = {}
-        """These four are since the last checkpoint. The group's offsets only show our lag to others."""
 
     async def run(self, read_to: int, stopping: asyncio.Event, *, accept_gap: bool) -> None:
         """`read_to` is the offset of the state's topic at which recovery ended."""
@@ -170,7 +172,7 @@ class Relay:
 
     async def _checkpoint_if_full(self) -> None:
         held = len(self._router.outbox) + self._router.state.unsaved
-        held += sum(rejected.nbytes for rejected in self._rejected) // 1000
+        held += sum(rejected.nbytes for rejected in self._rejected) // _REJECTED_BYTES_PER_EVENT
         if held * _MEMORY_PER_EVENT > self._settings.memory:
             await self._checkpoint()
 

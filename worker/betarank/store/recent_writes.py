@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-# Transactions in the list. A partition makes about ten a second, so a reader may look away for half a second.
+# Transactions in the list. A partition makes about four a second, so a reader may look away for a second.
 WRITES_MAX = 6
 # Bytes of hashes in the list. The row stays under the 2 KB from which PostgreSQL moves a value to TOAST.
 HASH_BYTES_MAX = 1700
