@@ -20,7 +20,7 @@ from betarank.kafka.errors import Transient
 from betarank.kafka.producer import Producer
 from betarank.kafka.reader import Reader
 from betarank.state.head import Head
-from betarank.store import database
+from betarank.store import database, writing
 from betarank.stream import memory
 from betarank.stream.pace import Pace
 from betarank.stream.replica import Replica
@@ -74,10 +74,13 @@ def remove_fence():
 
 def remove_mark():
     """A write goes ahead whatever mark it finds."""
-    move = database._move_mark
-    database._move_mark = lambda connection, partition, _, *rest: move(
-        connection, partition, database.read_mark(connection, partition), *rest
-    )
+    move = writing.move_mark
+
+    def move_from_any(connection, _, row):
+        found = database.read_mark(connection, row["partition"])
+        return move(connection, found and found._asdict(), row)
+
+    writing.move_mark = move_from_any
 
 
 def depose_leader():

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import ConfigResource, NewTopic
 
-from betarank.kafka.configs import BATCH_BYTES_MIN, DAY_MS, POLICIES, nulls_kept_ms
+from betarank.kafka.configs import BATCH_BYTES_MIN, DAY_MS, POLICIES, tombstone_retention_ms
 from betarank.local.programs import java
 from tests import servers
 from tests.integration.operating import counted, stop_message, upvotes
@@ -220,7 +220,7 @@ def test_a_changelog_that_keeps_no_nulls_is_named(sqlite_site):
 
 def test_a_negative_time_means_that_nulls_are_kept_for_ever():
     """No Apache Kafka can show this."""
-    assert nulls_kept_ms({"delete.retention.ms": "-1"}) == math.inf
+    assert tombstone_retention_ms({"delete.retention.ms": "-1"}) == math.inf
 
 
 @pytest.mark.parametrize("name", CASES)

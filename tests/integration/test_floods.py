@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from betarank.kafka import room
+from betarank.kafka import fetch_memory
 from betarank.kafka.cluster import Cluster
 from betarank.kafka.reader import Reader
 from betarank.kafka.records import Fetched
@@ -54,8 +54,8 @@ def test_more_readers_with_a_backlog_fetch_less_each(site, monkeypatch):
             for reader in readers:
                 reader.close()
 
-    monkeypatch.setattr(room, "ALL_FETCHES_BYTES", 2**23)
-    monkeypatch.setattr(room, "ALL_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(fetch_memory, "ALL_FETCHES_BYTES", 2**23)
+    monkeypatch.setattr(fetch_memory, "ALL_UNPACKED_BYTES", 2**20)
     site.send([bytes(1000)] * 3000, {"batch.size": 20_000}, partition=0)
     Fetched(b"", 0, []).take()  # Loading its kernel takes memory too.
     tracemalloc.start()

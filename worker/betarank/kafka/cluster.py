@@ -183,4 +183,6 @@ class Cluster:
                 return f"no answer in {GREETING_SECONDS} s: check --brokers, and whether it needs --tls"
             case errors.KafkaError() | ConnectionResetError():
                 return "it closed the connection: check --tls, --tls-cert and --sasl-mechanism"
+            case ConnectionRefusedError():  # Each event loop has its own words for it.
+                return "the connection was refused: check --brokers, and that Kafka is running"
         return f"{cause}: check --brokers, and that Kafka is running"

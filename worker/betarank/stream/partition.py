@@ -81,7 +81,7 @@ class Partition:
         worker, status = self._worker, self.status
         reader = Reader(worker.cluster, worker.topics.changelog, self._number)
         try:
-            replica = Replica(reader, store, worker.nulls_kept_seconds, status)
+            replica = Replica(reader, store, worker.tombstone_seconds, status)
             await replica.follow(until=self._may_lead)
             self.lease = Lease(worker, self._number, status, replica)
             await self.lease.run()

@@ -31,9 +31,14 @@ class Replica:
     """If it raises `Damaged`, clear the store and fill it again. If it `is_fresh`, that would not help."""
 
     def __init__(
-        self, reader: Reader, store: LocalStore, nulls_kept_seconds: float, status: PartitionStatus
+        self, reader: Reader, store: LocalStore, tombstone_seconds: float, status: PartitionStatus
     ) -> None:
-        self.reader, self.store, self._status, self._nulls_kept = reader, store, status, nulls_kept_seconds
+        self.reader, self.store, self._status, self._tombstone_seconds = (
+            reader,
+            store,
+            status,
+            tombstone_seconds,
+        )
         kept = store.bookmark
         self._was_empty = self.is_fresh = kept is None
         """Whether the store has just been filled from nothing, so that any damage is the changelog's."""
@@ -99,7 +104,7 @@ class Replica:
         except OutOfRange:
             raise self._lost_records() if self._was_empty else Damaged(_AHEAD) from None
         has_missed = bookmark.offset and reader.end > bookmark.offset + 1 + _MARKERS
-        if has_missed and time.time() - bookmark.caught_up > self._nulls_kept:
+        if has_missed and time.time() - bookmark.caught_up > self._tombstone_seconds:
             self.is_fresh = False
             raise Damaged("it is so old that Kafka may have dropped tombstones that it lacks")
         if not bookmark.offset or not reader.behind:

@@ -24,7 +24,7 @@ class Worker:
     table: TableStore
     memory: Memory
     status: Status
-    nulls_kept_seconds: float
+    tombstone_seconds: float
     """How long the changelog keeps a tombstone. A local store that is older may have missed one."""
     store_jobs: StoreJobs = field(default_factory=StoreJobs)
 

@@ -62,7 +62,7 @@ async def _run(
     database.claim()
     cluster = Cluster(settings)
     await cluster.greet()
-    topics, nulls_kept = await _prepare(cluster, database)
+    topics, tombstone_seconds = await _prepare(cluster, database)
     await asyncio.to_thread(preload, warm_ups)  # After the checks, or their messages would wait for it.
     heads = await last_heads(cluster, topics.changelog)
     layout = stored_layout(heads, topics.changelog, topics.rankings)
@@ -84,7 +84,9 @@ async def _run(
         async with server, asyncio.TaskGroup() as tasks:
             app = App(cluster, topics, layout.partitions, folder)
             memory = Memory(settings.memory, status, database.cache_bytes)
-            worker = Worker(cluster, topics, layout, database, app.tallies.data, memory, status, nulls_kept)
+            worker = Worker(
+                cluster, topics, layout, database, app.tallies.data, memory, status, tombstone_seconds
+            )
             assignment = Assignment(worker, tasks)
             tasks.create_task(_remove_unused_stores(folder))
             tasks.create_task(take_pulse(status))
