@@ -168,13 +168,13 @@ def _ends(lane, topic):
 def _bytes_after(lane, topic, places):
     """Of keys and values, before compression."""
     with lane.reader(topic) as consumer:
-        consumer.assign(places)
-        unread, total = {place.partition for place in places}, 0
+        starts, total = {place.partition: place.offset for place in places}, 0
+        unread = set(starts)
         while unread:
             for record in consumer.consume(10_000, 0.1):
                 if record.error():
                     unread.discard(record.partition())
-                else:
+                elif record.offset() >= starts[record.partition()]:
                     total += len(record.key() or b"") + len(record)
     return total
 
