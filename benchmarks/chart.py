@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-LOADS = ("site", "aged")
+LOADS = ("site", "hot", "anonymous")
 RUNNERS = {"betarank": ("betarank", "#2456c4"), "streams": ("Kafka Streams", "#9a9a9a")}
 PANELS = {
     "votes_per_s": ("Thousand votes a second", 1000),
